@@ -4,7 +4,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from gradmesh.launcher import BLAS_THREADS
+from gradmesh.local.launcher import BLAS_THREADS
 
 PARTS = ("rounds", "launch", "answer", "large", "files", "simulator", "memory", "scale", "survey")
 

@@ -11,10 +11,10 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.harness import DATA, gradmesh, medians, mpi, ratio
-from gradmesh.sites import gather, read_all
+from gradmesh.inputs.sites import gather, read_all
 from gradmesh_core.data.encoding import Encoding
+from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.simulator import simulate
-from gradmesh_core.spec import Spec
 
 CAP, GOAL = 60.0, 1e-6
 SEARCHED = 40_000  # iterations: more than either side runs in the capped time on the tables that need so many

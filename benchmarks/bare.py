@@ -15,11 +15,11 @@ import grpc
 import numpy as np
 import uvloop
 
-from gradmesh_core.readers import read
+from gradmesh_core.data.readers import read
 from gradmesh_proto import channels
-from gradmesh_proto.authority import Authority
 from gradmesh_proto.codec import PIECE
-from gradmesh_proto.identity import Identity
+from gradmesh_proto.security.authority import Authority
+from gradmesh_proto.security.identity import Identity
 
 
 class Node:

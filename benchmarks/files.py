@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import jobs
 from benchmarks.harness import gradmesh, medians, output, ratio
-from gradmesh.launcher import BLAS_THREADS
+from gradmesh.local.launcher import BLAS_THREADS
 
 POOLED = """
 import sys, pandas

@@ -9,8 +9,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks import jobs
 from benchmarks.harness import REPEATS, medians, ratio
-from gradmesh.launcher import LocalFederation
-from gradmesh_core.spec import Spec
+from gradmesh.local.launcher import LocalFederation
+from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels
 
 ITERATIONS, SIZE, STEP = 200, 1_000_000, 1e-3

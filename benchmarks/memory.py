@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import jobs
 from benchmarks.harness import HERE, gradmesh, ratio
 
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests" / "helpers"))
 from federation import Standing
 
 

@@ -17,8 +17,8 @@ from benchmarks import jobs
 from benchmarks.harness import gradmesh, medians, mpi, ratio
 from gradmesh.cli import parser
 from gradmesh.cli.arguments import job_options
-from gradmesh.launcher import LocalFederation
-from gradmesh_core.spec import Spec
+from gradmesh.local.launcher import LocalFederation
+from gradmesh_core.jobs.spec import Spec
 
 ITERATIONS = 5000
 

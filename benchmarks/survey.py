@@ -15,8 +15,8 @@ from sklearn import datasets, linear_model, neural_network, preprocessing
 import gradmesh
 from benchmarks import jobs
 from benchmarks.harness import GRADMESH, wall
-from gradmesh_core.methods.plan import GOSSIP
-from gradmesh_core.readers import read
+from gradmesh_core.data.readers import read
+from gradmesh_core.methods.recipes import GOSSIP
 
 SITES = 4
 SIZES = {"small": (2_000, 12), "large": (300_000, 70)}

@@ -16,7 +16,7 @@ import torch
 from torch import nn
 
 from gradmesh.torch import TorchObjective
-from gradmesh_core.methods.sampling import Sampler
+from gradmesh_core.methods.gossip.sampling import Sampler
 from gradmesh_core.objectives.custom import Custom
 
 ROWS, REPEATS = 2048, 60

@@ -14,14 +14,15 @@ TYPE_CHECKING = False  # `typing` takes longer to import than this package
 if TYPE_CHECKING:
     from gradmesh.api import fit, load, simulate
     from gradmesh.client import Client
-    from gradmesh.comparison import Sweep
     from gradmesh.errors import ConvergenceError, GradmeshError, InputError, NetworkError
     from gradmesh.estimators import FederatedClassifier, FederatedRegressor
     from gradmesh.results import Result
-    from gradmesh.sweeps import sweep
-    from gradmesh_core.methods.node import Node
+    from gradmesh.sweeps.grid import sweep
+    from gradmesh.sweeps.table import Sweep
+    from gradmesh_core.methods.gossip.node import Node
     from gradmesh_core.objectives.custom import LocalObjective
-    from gradmesh_core.talk import Mix, State, Sum
+    from gradmesh_core.protocol.records import State
+    from gradmesh_core.protocol.requests import Mix, Sum
 else:  # hidden from type checkers, so that they still catch a misspelt name
 
     def __getattr__(name):
@@ -42,12 +43,13 @@ __all__ = [
 _HOMES = {
     "gradmesh.api": ["fit", "load", "simulate"],
     "gradmesh.client": ["Client"],
-    "gradmesh.comparison": ["Sweep"],
+    "gradmesh.sweeps.table": ["Sweep"],
     "gradmesh.errors": ["ConvergenceError", "GradmeshError", "InputError", "NetworkError"],
     "gradmesh.estimators": ["FederatedClassifier", "FederatedRegressor"],
     "gradmesh.results": ["Result"],
-    "gradmesh.sweeps": ["sweep"],
-    "gradmesh_core.methods.node": ["Node"],
+    "gradmesh.sweeps.grid": ["sweep"],
+    "gradmesh_core.methods.gossip.node": ["Node"],
     "gradmesh_core.objectives.custom": ["LocalObjective"],
-    "gradmesh_core.talk": ["Mix", "State", "Sum"],
+    "gradmesh_core.protocol.records": ["State"],
+    "gradmesh_core.protocol.requests": ["Mix", "Sum"],
 }

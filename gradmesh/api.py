@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from gradmesh.errors import in_python
-from gradmesh.keywords import File, Fitted, Simulated, takes
+from gradmesh.inputs.keywords import File, Fitted, Simulated, takes
 
 if TYPE_CHECKING:
-    from gradmesh.request import Request
+    from gradmesh.inputs.request import Request
     from gradmesh.results import Result
-    from gradmesh_core import result as core
+    from gradmesh_core.jobs import result as core
 
 _ONE_AT_A_TIME = threading.RLock()  # a simulation sets BLAS's thread count, which belongs to the process
 
@@ -30,12 +30,12 @@ def fit(
     shard, for `nodes=` to cut. The options are those of `gradmesh fit`, and `algorithm` may also be a
     generator function. Raises InputError, ConvergenceError or NetworkError.
     """
-    from gradmesh.launcher import LocalFederation
+    from gradmesh.local.launcher import LocalFederation
 
     with in_python(), LocalFederation(threads) as federation:
-        from gradmesh import sites
         from gradmesh.cli.output import Progress
-        from gradmesh.request import Request, count
+        from gradmesh.inputs import sites
+        from gradmesh.inputs.request import Request, count
         from gradmesh.results import finish
 
         count("threads", threads)
@@ -54,7 +54,7 @@ def fit(
 @takes(Simulated)
 def simulate(shards: Any = (), *, threads: int = 1, progress: bool = False, **options: Any) -> "Result":
     """Run the same job as `fit` in this process, with no network."""
-    from gradmesh.request import Request, count
+    from gradmesh.inputs.request import Request, count
     from gradmesh.results import finish
 
     with in_python():
@@ -75,8 +75,9 @@ def simulated(request: "Request", threads: int = 1, progress: bool = False) -> "
     """The simulator's result, whatever its status. The caller's objectives get their buffers back."""
     import numpy as np
 
-    from gradmesh import simulation, sites
     from gradmesh.cli.output import Progress
+    from gradmesh.inputs import sites
+    from gradmesh.local import simulation
 
     with _ONE_AT_A_TIME, ExitStack() as stack:
         for source in request.sources if request.spec.objective else ():

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from gradmesh.cli.output import Progress
-from gradmesh.connection import Connection, plain_status
 from gradmesh.errors import InputError, in_python
-from gradmesh.keywords import File, Submitted, takes
-from gradmesh.request import count, spec_of
+from gradmesh.inputs.keywords import File, Submitted, takes
+from gradmesh.inputs.request import count, spec_of
+from gradmesh.remote.connection import Connection, plain_status
 from gradmesh.results import Result, finish
-from gradmesh_core.spec import Spec
+from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels
-from gradmesh_proto.identity import Identity
+from gradmesh_proto.security.identity import Identity
 
 
 class Client:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gradmesh_core import errors
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError
-from gradmesh_core.spec import Spec, dashed
+from gradmesh_core.jobs.spec import Spec, dashed
 
 if TYPE_CHECKING:
     from gradmesh.results import Result

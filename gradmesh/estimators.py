@@ -12,12 +12,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gradmesh import api
-from gradmesh.keywords import Algorithm, Graph
-from gradmesh.request import count
+from gradmesh.inputs.keywords import Algorithm, Graph
+from gradmesh.inputs.request import count
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.split import numbered_sites
+from gradmesh_core.data.readers import read
 from gradmesh_core.errors import InputError
-from gradmesh_core.readers import read
+from gradmesh_core.jobs.split import numbered_sites
 
 NUMBERS = {"accept_sparse": "csr", "dtype": np.float64}
 

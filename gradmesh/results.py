@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gradmesh import figures
 from gradmesh.errors import ConvergenceError, InputError, in_python
-from gradmesh.summary import summary
-from gradmesh_core import result as core
+from gradmesh.present import figures
+from gradmesh.present.summary import summary
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.labels import listed
-from gradmesh_core.model import Model
+from gradmesh_core.data.readers import read
+from gradmesh_core.data.table import as_number, key, label_key
+from gradmesh_core.jobs import result as core
+from gradmesh_core.jobs.model import Model
 from gradmesh_core.objectives.custom import OnePass
-from gradmesh_core.readers import read
-from gradmesh_core.table import as_number, key, label_key
+from gradmesh_core.wording import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

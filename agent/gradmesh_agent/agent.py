@@ -19,7 +19,7 @@ from gradmesh_core import VERSION
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_core.files import claimed_folder
 from gradmesh_proto import channels, service
-from gradmesh_proto.identity import Identity
+from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1 import control_pb2 as pb
 from gradmesh_proto.v1 import control_pb2_grpc, link_pb2, link_pb2_grpc
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_core.files import atomic, private_folder
-from gradmesh_core.talk import State
+from gradmesh_core.protocol.records import State
 from gradmesh_proto import codec
 from gradmesh_proto.service import JOB_ID
 

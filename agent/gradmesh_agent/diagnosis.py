@@ -8,12 +8,12 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from gradmesh_agent.run import Home
 from gradmesh_agent.site import audit
-from gradmesh_core.data.shard import is_sparse, kind_of
+from gradmesh_core.data.columns import is_sparse, kind_of
+from gradmesh_core.data.table import Text
 from gradmesh_core.errors import GradmeshError
-from gradmesh_core.spec import Spec
-from gradmesh_core.table import Text
+from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels
-from gradmesh_proto.identity import Identity
+from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1.control_pb2 import Diagnosis, Probe
 
 TRIES = 4  # the first pays for the handshake

@@ -15,7 +15,8 @@ from gradmesh_agent.masks import Masker
 from gradmesh_agent.words import Words
 from gradmesh_agent.worker import Worker
 from gradmesh_core.arrays import Array
-from gradmesh_core.talk import Gather, Place, Sum
+from gradmesh_core.graphs.mesh import Place
+from gradmesh_core.protocol.requests import Gather, Sum
 from gradmesh_proto import codec
 from gradmesh_proto.v1.link_pb2 import Frame
 

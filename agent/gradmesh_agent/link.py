@@ -11,7 +11,7 @@ import grpc
 
 from gradmesh_agent.ledger import BrokenProtocol, Ledger
 from gradmesh_proto import channels
-from gradmesh_proto.identity import Identity
+from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1.link_pb2 import ExchangeRequest, Frame
 from gradmesh_proto.v1.link_pb2_grpc import LinkServiceStub
 

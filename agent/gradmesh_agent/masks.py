@@ -21,7 +21,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from gradmesh_agent import fixed
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import NetworkError
-from gradmesh_proto.identity import Identity
+from gradmesh_proto.security.identity import Identity
 
 Offer = tuple[bytes, bytes, bytes]  # public key, certificate, signature
 

@@ -2,8 +2,8 @@
 
 from gradmesh_agent.agent import Agent
 from gradmesh_core.files import private_folder
-from gradmesh_proto import http
-from gradmesh_proto.metrics import Metrics, Reading, site_series
+from gradmesh_proto.monitoring import http
+from gradmesh_proto.monitoring.metrics import Metrics, Reading, site_series
 
 
 async def serve(agent: Agent, address: str, token: str | None) -> None:

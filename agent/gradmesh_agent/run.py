@@ -19,14 +19,15 @@ from gradmesh_agent.link import Link
 from gradmesh_agent.masks import Masker
 from gradmesh_agent.site import UNMASKED, Site, audit
 from gradmesh_agent.worker import Worker
-from gradmesh_core import job
+from gradmesh_core.data.table import Table
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError, at_site
-from gradmesh_core.result import Result
-from gradmesh_core.spec import Spec
-from gradmesh_core.table import Table
-from gradmesh_core.talk import Gather, Mesh, Milestone, Mix, Place, Sum, Talk
+from gradmesh_core.graphs.mesh import Mesh, Place
+from gradmesh_core.jobs import kinds as job
+from gradmesh_core.jobs.result import Result
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.protocol.requests import Check, Gather, Mix, Routine, Sum
 from gradmesh_proto import codec
-from gradmesh_proto.identity import Identity, Principal, principal
+from gradmesh_proto.security.identity import Identity, Principal, principal
 from gradmesh_proto.service import one_line
 from gradmesh_proto.v1 import control_pb2 as pb
 
@@ -153,7 +154,7 @@ class Run:
         result = await self._drive(talk, exchange, checkpoints)
         return replace(result, seconds=time.monotonic() - self._began)
 
-    async def _drive(self, talk: Talk[Result], exchange: Exchange, checkpoints: Checkpoints) -> Result:
+    async def _drive(self, talk: Routine[Result], exchange: Exchange, checkpoints: Checkpoints) -> Result:
         home, worker, answer = self.home, self.home.worker, None
         while True:
             request = await worker.run(_advance, talk, answer)
@@ -168,7 +169,7 @@ class Run:
                     exchange.sum(request) if isinstance(request, Sum) else exchange.gather(request)
                 )
                 home.rounds += 2 * self.mesh.height
-            elif isinstance(request, Milestone):
+            elif isinstance(request, Check):
                 answer = None
                 await self._pass(request, exchange, checkpoints)
                 continue
@@ -177,7 +178,7 @@ class Run:
             del request
             home.wait_seconds += time.perf_counter() - began - (worker.seconds - computed)
 
-    async def _pass(self, milestone: Milestone, exchange: Exchange, checkpoints: Checkpoints) -> None:
+    async def _pass(self, milestone: Check, exchange: Exchange, checkpoints: Checkpoints) -> None:
         self.iteration = milestone.state.k
         if self.place.parent is None:
             self.checks.append(milestone.measures)
@@ -217,7 +218,7 @@ class Run:
         self.home.tell()
 
 
-def _advance(talk: Talk[Result], answer: Any) -> Any:
+def _advance(talk: Routine[Result], answer: Any) -> Any:
     """The next request, or the result. StopIteration cannot cross from a thread to a future."""
     try:
         return talk.send(answer)

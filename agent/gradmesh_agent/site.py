@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 
 from gradmesh_core import limits
-from gradmesh_core.data.labels import listed
-from gradmesh_core.data.shard import is_sparse, mentioned, require
+from gradmesh_core.data.columns import is_sparse, require
+from gradmesh_core.data.readers import read
+from gradmesh_core.data.shard import mentioned
+from gradmesh_core.data.table import Table, Text, key
 from gradmesh_core.errors import InputError, NetworkError
-from gradmesh_core.methods.node import Method
-from gradmesh_core.methods.plan import GOSSIP
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.gossip.node import Method
+from gradmesh_core.methods.recipes import GOSSIP
 from gradmesh_core.objectives.custom import plug_in
 from gradmesh_core.objectives.functions import FUNCTIONS
-from gradmesh_core.readers import read
-from gradmesh_core.spec import Spec
-from gradmesh_core.table import Table, Text, key
+from gradmesh_core.wording import listed
 
 AUDIT_LOG = "audit.jsonl"
 UNMASKED = "it takes only masked sums (--masked-only), and gossip is not masked; use newton or lbfgs"

@@ -9,7 +9,7 @@ from gradmesh_agent import fixed
 from gradmesh_agent.masks import Masker
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import NetworkError
-from gradmesh_core.talk import Sum
+from gradmesh_core.protocol.requests import Sum
 
 WIDE, NARROW = 6, 2  # 64-bit limbs in a word
 

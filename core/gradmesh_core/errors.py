@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gradmesh_core.wording import Message
+
 
 class GradmeshError(Exception):
     """A failure with a one-line cause.
 
-    `str(error)` may leave the site, so it never holds a cell's value. `private` may, and goes only to
+    `message` may leave the site, so it never holds a cell's value. `private` may, and goes only to
     the site's own log or terminal.
     """
 
     exit_code = 1
 
     def __init__(self, message: str, private: str = "") -> None:
-        super().__init__(message)
+        self.message = Message(message)
         self.private = private
+        super().__init__(str(self.message))
 
 
 class InputError(GradmeshError, ValueError):
@@ -36,11 +39,6 @@ class NetworkError(GradmeshError):
     exit_code = 4
 
 
-def printable(text: str) -> str:
-    """Users' text stays text: no control character reaches a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def error_for(exit_code: int, message: str) -> GradmeshError:
     """Rebuild an error that crossed the network."""
     kinds = {kind.exit_code: kind for kind in (InputError, ConvergenceError, NetworkError)}
@@ -53,4 +51,4 @@ def at_site(name: str) -> Iterator[None]:
     try:
         yield
     except GradmeshError as error:
-        raise type(error)(f"site {name}: {error}", error.private) from error.__cause__
+        raise type(error)(f"site {name}: " + error.message, error.private) from error.__cause__

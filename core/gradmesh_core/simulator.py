@@ -7,20 +7,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gradmesh_core import job
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.graphs import build
-from gradmesh_core.methods.node import Method
-from gradmesh_core.result import Result
-from gradmesh_core.spec import Spec
-from gradmesh_core.talk import Gather, Milestone, Mix, Sum, Talk
+from gradmesh_core.jobs import kinds as job
+from gradmesh_core.jobs.result import Result
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.gossip.node import Method
+from gradmesh_core.protocol.requests import Check, Gather, Mix, Routine, Sum
 
 T = TypeVar("T")
-Watcher = Callable[[Milestone], None]
+OnCheck = Callable[[Check], None]
 
 
 def simulate(
-    spec: Spec, sites: dict[str, Any], methods: Mapping[str, Method] = {}, watch: Watcher | None = None
+    spec: Spec, sites: dict[str, Any], methods: Mapping[str, Method] = {}, watch: OnCheck | None = None
 ) -> Result:
     """`sites` has each node's Table or LocalObjective by name, and is emptied. `watch` sees every check."""
     network = build(list(sites), spec.topology, spec.weights, spec.seed)
@@ -30,7 +30,7 @@ def simulate(
 
 
 @np.errstate(all="ignore")  # the checks deal with numbers that overflow
-def drive(talk: Talk[T], weights: Matrix, watch: Watcher | None = None) -> T:
+def drive(talk: Routine[T], weights: Matrix, watch: OnCheck | None = None) -> T:
     """Answer each request of a generator that holds all the nodes."""
 
     def mix(array: Array) -> Array:

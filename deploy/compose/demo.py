@@ -4,10 +4,10 @@ import os
 import sys
 from pathlib import Path
 
-from gradmesh.connection import Connection
+from gradmesh.remote.connection import Connection
 from gradmesh_core.errors import GradmeshError
-from gradmesh_core.spec import Spec
-from gradmesh_proto.identity import Identity
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_proto.security.identity import Identity
 
 METHODS = ("dgd", "gt", "dsgd", "gt-dsgd", "gt-saga", "gt-svrg", "gt-sarah", "gt-hsgd")
 ITERATIONS = int(os.environ["ITERATIONS"])

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from gradmesh_core.files import atomic
-from gradmesh_proto.authority import KEY_FILE, Authority
+from gradmesh_proto.security.authority import KEY_FILE, Authority
 
 VOLUMES = Path("/volumes")
 PKI = VOLUMES / "authority" / "pki"

@@ -9,7 +9,8 @@ from importlib import import_module
 from typing import NoReturn
 
 from gradmesh_core import VERSION
-from gradmesh_core.errors import GradmeshError, InputError, printable
+from gradmesh_core.errors import GradmeshError, InputError
+from gradmesh_core.wording import printable
 
 COMMANDS = ("demo", "local", "predict", "certs", "services", "operate", "doctor", "sweep", "reproduce")
 ABOUT = """Fit one model across sites that cannot pool their data. Start with `gradmesh demo`.

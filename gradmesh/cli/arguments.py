@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from gradmesh_core.errors import InputError
-from gradmesh_core.options import Parser, whole
-from gradmesh_core.spec import LOCAL, Spec, dashed
+from gradmesh_core.jobs.options import Parser, whole
+from gradmesh_core.jobs.spec import LOCAL, Spec, dashed
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 

@@ -14,7 +14,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic, private_folder
 
 if TYPE_CHECKING:
-    from gradmesh_proto.authority import Authority
+    from gradmesh_proto.security.authority import Authority
 
 _OVERVIEW = """\
 Every connection is mutual TLS. Each party has one identity file: its key, its
@@ -86,7 +86,7 @@ def days(text: str) -> int:
 
 def _init(args: argparse.Namespace) -> None:
     """Make an authority in DIR. Whoever can read DIR can issue any identity, so keep it off the services."""
-    from gradmesh_proto.authority import Authority
+    from gradmesh_proto.security.authority import Authority
 
     Authority.create().save(args.folder)
     print(f"Made an authority in {args.folder}.")
@@ -103,7 +103,7 @@ def _issue(args: argparse.Namespace) -> None:
 
 def _request(args: argparse.Namespace) -> None:
     """Write NAME.pem, a key that never leaves this site, and NAME.csr, which goes to the authority."""
-    from gradmesh_proto.authority import file_for, refuse_existing, request, write_new
+    from gradmesh_proto.security.authority import file_for, refuse_existing, request, write_new
 
     key, asked = request(args.name)
     key_path, request_path = (file_for(args.out, args.name, suffix) for suffix in (".pem", ".csr"))
@@ -118,7 +118,7 @@ def _request(args: argparse.Namespace) -> None:
 
 def _sign(args: argparse.Namespace) -> None:
     """Write DIR/NAME.crt for the name in a request. You choose the role; a request has no say in it."""
-    from gradmesh_proto.identity import read_pem
+    from gradmesh_proto.security.identity import read_pem
 
     try:
         asked = read_pem(args.request)
@@ -132,7 +132,7 @@ def _sign(args: argparse.Namespace) -> None:
 
 def _revoke(args: argparse.Namespace) -> None:
     """Revoke every certificate of NAME, and write the signed list of all revocations to DIR/revoked.pem."""
-    from gradmesh_proto.authority import REVOKED_FILE
+    from gradmesh_proto.security.authority import REVOKED_FILE
 
     path = args.folder / REVOKED_FILE
     with _opened(args.folder) as authority:
@@ -148,7 +148,7 @@ def _revoke(args: argparse.Namespace) -> None:
 
 def _list(args: argparse.Namespace) -> None:
     """Show every certificate that the authority has issued, oldest first."""
-    from gradmesh_proto.identity import date
+    from gradmesh_proto.security.identity import date
 
     with _opened(args.folder) as authority:
         rows = [(e.name, e.role, e.status, date(e.expires), f"{e.serial:x}") for e in authority.issued]
@@ -161,7 +161,7 @@ def _list(args: argparse.Namespace) -> None:
 @contextmanager
 def _opened(folder: Path) -> Iterator["Authority"]:
     """The authority in `folder`, locked, so that commands run together lose nothing from its record."""
-    from gradmesh_proto.authority import KEY_FILE, Authority
+    from gradmesh_proto.security.authority import KEY_FILE, Authority
 
     Authority.load(folder)  # says what is wrong with a folder that holds none
     with open(folder / KEY_FILE, "rb") as lock:
@@ -171,8 +171,8 @@ def _opened(folder: Path) -> Iterator["Authority"]:
 
 def _deliver(authority: "Authority", args: argparse.Namespace, suffix: str, pem: bytes) -> None:
     """Record the newest certificate, and only then write it: one that is not on record cannot be revoked."""
-    from gradmesh_proto.authority import file_for, write_new
-    from gradmesh_proto.identity import date
+    from gradmesh_proto.security.authority import file_for, write_new
+    from gradmesh_proto.security.identity import date
 
     issued = authority.issued[-1]
     path = file_for(args.folder, issued.name, suffix)

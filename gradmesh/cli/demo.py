@@ -7,7 +7,7 @@ from gradmesh.cli import output
 from gradmesh.cli.arguments import Commands, command
 from gradmesh.cli.local import add_dashboard, linger
 from gradmesh_core.errors import ConvergenceError
-from gradmesh_core.spec import Spec
+from gradmesh_core.jobs.spec import Spec
 
 SITES, ITERATIONS = 8, 1200
 MARKS = range(0, ITERATIONS + 1, 200)
@@ -24,7 +24,7 @@ def _demo(args: argparse.Namespace) -> None:
     Eight agents on a ring share the Wisconsin breast cancer data, sorted by diagnosis, so
     that nearly every site sees one class. Tracking reaches the pooled fit, and DGD stalls.
     """
-    from gradmesh.launcher import LocalFederation
+    from gradmesh.local.launcher import LocalFederation
 
     with LocalFederation() as federation:
         import numpy as np
@@ -32,9 +32,9 @@ def _demo(args: argparse.Namespace) -> None:
         from sklearn.linear_model import LogisticRegression
         from sklearn.preprocessing import StandardScaler
 
-        from gradmesh import sites
-        from gradmesh.summary import method, table
-        from gradmesh_core.table import Table, Text
+        from gradmesh.inputs import sites
+        from gradmesh.present.summary import method, table
+        from gradmesh_core.data.table import Table, Text
 
         data = load_breast_cancer()
         columns = dict(zip(map(str, data.feature_names), data.data.T.copy(), strict=True))

@@ -8,8 +8,9 @@ from typing import Any
 
 from gradmesh.cli.arguments import Commands, add_connection, command, typed
 from gradmesh_core import VERSION
-from gradmesh_core.errors import InputError, NetworkError, printable
-from gradmesh_core.options import several, text
+from gradmesh_core.errors import InputError, NetworkError
+from gradmesh_core.jobs.options import several, text
+from gradmesh_core.wording import printable
 
 OK, NOTE, NETWORK, DATA = "ok", "note", "network", "data"  # the last two are faults, and set the exit code
 Finding = tuple[str, str]
@@ -46,9 +47,9 @@ def _doctor(args: argparse.Namespace) -> None:
 
 
 def _findings(args: argparse.Namespace) -> Iterator[Finding]:
-    from gradmesh.connection import Connection
+    from gradmesh.remote.connection import Connection
     from gradmesh_proto import channels
-    from gradmesh_proto.identity import Identity
+    from gradmesh_proto.security.identity import Identity
 
     channels.quiet()
     identity = Identity.load(args.identity, None)
@@ -136,8 +137,8 @@ def _links(addresses: dict[str, str], answers: dict[str, Any]) -> Iterator[Findi
 
 
 def _columns(answers: dict[str, Any]) -> Iterator[Finding]:
-    from gradmesh_core.data.labels import listed
-    from gradmesh_core.table import key
+    from gradmesh_core.data.table import key
+    from gradmesh_core.wording import listed
 
     faults = [f"site {name}: {found.fault}" for name, found in answers.items() if found.fault]
     readable = [name for name, found in answers.items() if found.columns]

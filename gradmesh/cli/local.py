@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from gradmesh.cli import output
 from gradmesh.cli.arguments import Commands, add_job_options, add_outputs, command, count, job_options
 from gradmesh_core.errors import InputError
-from gradmesh_core.spec import Spec
+from gradmesh_core.jobs.spec import Spec
 
 if TYPE_CHECKING:
-    from gradmesh.launcher import LocalFederation
+    from gradmesh.local.launcher import LocalFederation
 
 
 def register(commands: Commands) -> None:
@@ -48,10 +48,10 @@ def _fit(args: argparse.Namespace) -> None:
       gradmesh fit leeds.csv york.csv hull.csv --target outcome --out model.json
       gradmesh fit all.csv --nodes 8 --split label --target y --algorithm gt
     """
-    from gradmesh.launcher import LocalFederation
+    from gradmesh.local.launcher import LocalFederation
 
     with LocalFederation(args.threads) as federation:
-        from gradmesh import sites
+        from gradmesh.inputs import sites
 
         spec = _spec(args)
         federation.start(sites.gather(args.files, spec), args.processes, http=args.dashboard)
@@ -77,8 +77,8 @@ def _simulate(args: argparse.Namespace) -> None:
     gradmesh simulate all.csv --nodes 100 --target y --algorithm gt-saga --plot run.png
     gradmesh simulate --objective pl --nodes 16 --topology ring --algorithm gt-dsgd
     """
-    from gradmesh import sites
-    from gradmesh.simulation import simulate
+    from gradmesh.inputs import sites
+    from gradmesh.local.simulation import simulate
 
     args.find_optimum = args.find_optimum or (True if args.trace or args.plot else None)
     spec = _spec(args)
@@ -91,7 +91,7 @@ def _simulate(args: argparse.Namespace) -> None:
 
 
 def _spec(args: argparse.Namespace) -> Spec:
-    from gradmesh.options import job_spec
+    from gradmesh.inputs.options import job_spec
     from gradmesh_core.objectives.functions import FUNCTIONS
 
     output.check(args, [*args.files, args.config])

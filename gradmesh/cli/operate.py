@@ -17,11 +17,11 @@ from gradmesh.cli.arguments import (
     typed,
 )
 from gradmesh_core.errors import InputError
-from gradmesh_core.options import several, text
-from gradmesh_core.spec import Spec
+from gradmesh_core.jobs.options import several, text
+from gradmesh_core.jobs.spec import Spec
 
 if TYPE_CHECKING:
-    from gradmesh.connection import Connection
+    from gradmesh.remote.connection import Connection
 
 
 def register(commands: Commands) -> None:
@@ -50,9 +50,9 @@ def register(commands: Commands) -> None:
 
 
 def connect(args: argparse.Namespace) -> "Connection":
-    from gradmesh.connection import Connection
+    from gradmesh.remote.connection import Connection
     from gradmesh_proto import channels
-    from gradmesh_proto.identity import Identity
+    from gradmesh_proto.security.identity import Identity
 
     channels.quiet()
     return Connection(Identity.load(args.identity, "operator"), args.orchestrator)
@@ -65,7 +65,7 @@ def _submit(args: argparse.Namespace) -> None:
 
       gradmesh submit --identity alice.pem --orchestrator hub:7400 --agents 4 --target outcome
     """
-    from gradmesh.options import job_spec
+    from gradmesh.inputs.options import job_spec
 
     output.check(args, [args.identity, args.config])
     spec = job_spec(job_options(args), args.config)
@@ -129,8 +129,8 @@ def _cancel(args: argparse.Namespace) -> None:
 
 def _status(args: argparse.Namespace) -> None:
     """List a standing federation's sites and its newest jobs."""
-    from gradmesh.connection import plain_status
-    from gradmesh.summary import table
+    from gradmesh.present.summary import table
+    from gradmesh.remote.connection import plain_status
 
     with connect(args) as connection:
         status = plain_status(connection.status())

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from gradmesh.cli.arguments import check_outputs
 from gradmesh_core.errors import ConvergenceError
-from gradmesh_core.spec import Spec
+from gradmesh_core.jobs.spec import Spec
 
 if TYPE_CHECKING:
-    from gradmesh_core.result import Result
+    from gradmesh_core.jobs.result import Result
 
 LINE_EVERY = 2.0  # seconds, where standard error is not a terminal
 
@@ -86,7 +86,7 @@ class Progress:
 def check(args: argparse.Namespace, inputs: list[Any]) -> None:
     check_outputs([args.out, args.trace, args.plot], inputs)
     if args.plot:
-        from gradmesh.figures import check_ending
+        from gradmesh.present.figures import check_ending
 
         check_ending(args.plot)
 
@@ -94,7 +94,7 @@ def check(args: argparse.Namespace, inputs: list[Any]) -> None:
 def deliver(result: "Result", args: argparse.Namespace) -> None:
     """Write and print a result. The model goes last, so only a command that succeeds writes one."""
     if args.trace or args.plot:
-        from gradmesh import figures
+        from gradmesh.present import figures
 
         if args.trace:
             figures.write_trace(result.trace, args.trace)
@@ -105,7 +105,7 @@ def deliver(result: "Result", args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(result.to_json(), allow_nan=False))
     elif not result.error:
-        from gradmesh.summary import summary
+        from gradmesh.present.summary import summary
 
         print(summary(result))
     if result.error:

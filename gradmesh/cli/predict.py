@@ -30,11 +30,11 @@ def _predict(args: argparse.Namespace) -> None:
     """
     import numpy as np
 
-    from gradmesh.summary import figures, spreadsheet_text
-    from gradmesh_core.data.shard import find
+    from gradmesh.present.summary import figures, spreadsheet_text
+    from gradmesh_core.data.columns import find
+    from gradmesh_core.data.readers import read
     from gradmesh_core.files import atomic
-    from gradmesh_core.readers import read
-    from gradmesh_core.result import Result
+    from gradmesh_core.jobs.result import Result
 
     check_outputs([args.out], [args.model, args.file])
     model = Result.load(args.model).model

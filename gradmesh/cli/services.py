@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from gradmesh.cli.arguments import Commands, add_connection, command, count, setting, typed
-from gradmesh.launcher import BLAS_THREADS
+from gradmesh.local.launcher import BLAS_THREADS
 from gradmesh_core.errors import InputError, at_site
-from gradmesh_core.options import several, text
+from gradmesh_core.jobs.options import several, text
 
 
 def register(commands: Commands) -> None:
@@ -83,7 +83,7 @@ def _add_http(parser: argparse.ArgumentParser, pages: str) -> None:
 def _token(args: argparse.Namespace) -> str | None:
     if not (args.http and args.token_file):
         return None
-    from gradmesh_proto.http import read_token
+    from gradmesh_proto.monitoring.http import read_token
 
     return read_token(args.token_file)
 
@@ -96,7 +96,7 @@ def _orchestrator(args: argparse.Namespace) -> None:
     Each option also comes from the variable in brackets.
     """
     from gradmesh_orchestrator.server import Settings, serve
-    from gradmesh_proto.identity import Identity
+    from gradmesh_proto.security.identity import Identity
 
     if args.revoked and not args.revoked.parent.is_dir():
         raise InputError(f"--revoked {args.revoked}: there is no such folder")
@@ -113,11 +113,11 @@ def _agent(args: argparse.Namespace) -> None:
     """
     # Before NumPy or a plug-in's library loads, so that no idle thread or its buffers ever exist.
     os.environ.update(dict.fromkeys(BLAS_THREADS, str(args.threads)))
-    from gradmesh.plugins import load_plugins
+    from gradmesh.inputs.plugins import load_plugins
     from gradmesh_agent.agent import Agent
     from gradmesh_agent.site import Site
-    from gradmesh_core.spec import Spec
-    from gradmesh_proto.identity import Identity
+    from gradmesh_core.jobs.spec import Spec
+    from gradmesh_proto.security.identity import Identity
 
     if bool(args.listen) == args.dial_only or (args.dial_only and args.advertise):
         raise InputError("give either --listen H:P, or --dial-only for a site that accepts no connections")

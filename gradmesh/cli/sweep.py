@@ -41,8 +41,8 @@ def _sweep(args: argparse.Namespace) -> None:
       gradmesh sweep all.csv --nodes 8 --target y --algorithm dsgd,gt-dsgd,gt-saga \\
         --topology ring,exponential --seed 0,1,2 --out runs.csv --plot runs.png
     """
-    from gradmesh.figures import check_ending
-    from gradmesh.sweeps import AXES, run_grid
+    from gradmesh.present.figures import check_ending
+    from gradmesh.sweeps.grid import AXES, run_grid
 
     check_outputs([args.out, args.plot], [*args.files, args.config])
     if args.plot:

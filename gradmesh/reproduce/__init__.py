@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from gradmesh.figures import save
+from gradmesh.present.figures import save
 from gradmesh.reproduce import finite, online, regression
 from gradmesh.reproduce.claims import Outcome, Report
 from gradmesh.reproduce.rows import Rows, generated_rows, read_rows

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradmesh.figures import FAINT, INK, curve, describe, panels
+from gradmesh.present.figures import FAINT, INK, curve, describe, panels
 from gradmesh.reproduce.claims import Claim, Outcome
 from gradmesh.reproduce.rows import Rows
 from gradmesh.reproduce.runs import attempt, level, run, straightness

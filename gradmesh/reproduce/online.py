@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gradmesh.figures import COLOURS, FAINT, INK, curve, describe, panels
+from gradmesh.present.figures import COLOURS, FAINT, INK, curve, describe, panels
 from gradmesh.reproduce.claims import Claim, Outcome
 from gradmesh.reproduce.runs import exponent, run
 from gradmesh_core import theory
 from gradmesh_core.arrays import Array
 from gradmesh_core.objectives.functions import PL, Nonconvex
-from gradmesh_core.talk import Milestone
+from gradmesh_core.protocol.requests import Check
 
 NODES, TRIALS = 16, 200
 GAP = "optimality gap  mean F(xᵢ) − F*"
@@ -95,7 +95,7 @@ def bound() -> Outcome:
     for graph, panel in zip(graphs, axes, strict=True):
         gaps: list[float] = []
 
-        def watch(check: Milestone, gaps: list[float] = gaps) -> None:
+        def watch(check: Check, gaps: list[float] = gaps) -> None:
             gaps.append(np.mean(F.loss_gradient(check.state.node.x) ** 2))
             farthest.append(np.abs(check.state.node.x).max())
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gradmesh.figures import COLOURS, FAINT, INK, curve, describe, panels
+from gradmesh.present.figures import COLOURS, FAINT, INK, curve, describe, panels
 from gradmesh.reproduce.claims import Claim, Outcome
 from gradmesh.reproduce.runs import exponent, flatness, level, run, straightness
 from gradmesh_core.arrays import Array
-from gradmesh_core.readers import read
-from gradmesh_core.table import Table
+from gradmesh_core.data.readers import read
+from gradmesh_core.data.table import Table
 
 ROUNDING = 1e-24  # a squared distance: twelve digits
 RESIDUAL = "residual  mean ‖xᵢ − x*‖²"

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.data.readers import read
+from gradmesh_core.data.table import Table, as_text
 from gradmesh_core.errors import InputError
-from gradmesh_core.readers import read
-from gradmesh_core.table import Table, as_text
 
 LEAST_ROWS, MOST_CELLS = 256, 50_000_000
 EPOCH = 8_192  # about this many minibatches make a pass over all rows, so any file takes as many iterations

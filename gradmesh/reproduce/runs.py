@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.split import cut, numbered_sites
+from gradmesh_core.data.table import Table
 from gradmesh_core.errors import ConvergenceError
-from gradmesh_core.result import Result
-from gradmesh_core.simulator import Watcher, simulate
-from gradmesh_core.spec import Spec
-from gradmesh_core.table import Table
+from gradmesh_core.jobs.result import Result
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.jobs.split import cut, numbered_sites
+from gradmesh_core.simulator import OnCheck, simulate
 
 AS_GIVEN = {"standardize": False, "min_count": 1}  # the talk's problems have no set-up
 
 
-def attempt(table: Table | None, watch: Watcher | None = None, /, **options: Any) -> Result:
+def attempt(table: Table | None, watch: OnCheck | None = None, /, **options: Any) -> Result:
     """One job on a table cut into sites, or with no table on a test function. It may fail."""
     spec = Spec.of(AS_GIVEN | options)
     sites = dict.fromkeys(numbered_sites(spec.nodes or 1)) if table is None else cut(table, spec)
     return simulate(spec, dict(sites), watch=watch)
 
 
-def run(table: Table | None, watch: Watcher | None = None, /, **options: Any) -> Result:
+def run(table: Table | None, watch: OnCheck | None = None, /, **options: Any) -> Result:
     """Exactly `iterations` iterations. A run that diverges must not pass for one that stalls."""
     result = attempt(table, watch, tol=0, **options)
     if result.error:

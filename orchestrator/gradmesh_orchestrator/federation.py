@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from gradmesh_core import limits
-from gradmesh_core.data.labels import listed
 from gradmesh_core.errors import ConvergenceError, GradmeshError, InputError, NetworkError
-from gradmesh_core.result import SUCCESS
-from gradmesh_core.spec import Spec
+from gradmesh_core.jobs.result import SUCCESS
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.wording import listed
 from gradmesh_orchestrator.members import Member
 from gradmesh_orchestrator.running import FUTILE, SLOW, Running
 from gradmesh_orchestrator.store import QUEUED, RUNNING, Job, Store

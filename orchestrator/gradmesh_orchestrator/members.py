@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from gradmesh_proto.identity import Principal
+from gradmesh_proto.security.identity import Principal
 from gradmesh_proto.v1 import control_pb2 as pb
 
 # A dead or frozen site loses its stream within 11 s. One that still answers pings is only busy.

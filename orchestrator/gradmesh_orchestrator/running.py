@@ -7,12 +7,12 @@ from dataclasses import asdict
 
 import numpy as np
 
-from gradmesh_core.data.labels import listed
 from gradmesh_core.graphs import build
-from gradmesh_core.meter import thinned
+from gradmesh_core.jobs.result import SUCCESS, Result
+from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.measures import COLUMNS
-from gradmesh_core.result import SUCCESS, Result
-from gradmesh_core.spec import Spec
+from gradmesh_core.protocol.meter import thinned
+from gradmesh_core.wording import listed
 from gradmesh_orchestrator.members import Member
 from gradmesh_orchestrator.store import Job
 from gradmesh_proto import codec

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from gradmesh_orchestrator.history import History
-from gradmesh_proto.metrics import Reading, site_series
+from gradmesh_proto.monitoring.metrics import Reading, site_series
 from gradmesh_proto.v1.control_pb2 import Report
 
 STATUSES = ("queued", "running", "converged", "completed", "not_converged", "diverged", "cancelled", "failed")

@@ -15,7 +15,7 @@ from gradmesh_orchestrator.services import Control, Operator
 from gradmesh_orchestrator.store import Store
 from gradmesh_orchestrator.telemetry import Watched
 from gradmesh_proto import channels, service
-from gradmesh_proto.identity import Identity
+from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1 import control_pb2_grpc, operator_pb2_grpc
 
 log = logging.getLogger("gradmesh.orchestrator")
@@ -48,7 +48,7 @@ async def serve(settings: Settings, listening: Callable[[int, int | None], None]
         http_port = None
         if settings.http:
             from gradmesh_orchestrator.web import Web
-            from gradmesh_proto.http import serving
+            from gradmesh_proto.monitoring.http import serving
 
             web = Web(federation, settings.state, settings.identity.expires)
             http_port = await stack.enter_async_context(

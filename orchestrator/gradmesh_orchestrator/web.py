@@ -9,14 +9,14 @@ import tempfile
 from pathlib import Path
 from typing import IO, Any
 
-from gradmesh_core.result import SUCCESS
+from gradmesh_core.jobs.result import SUCCESS
 from gradmesh_orchestrator import view
 from gradmesh_orchestrator.history import History
 from gradmesh_orchestrator.series import series
 from gradmesh_orchestrator.store import Job
 from gradmesh_orchestrator.telemetry import Watched
-from gradmesh_proto.http import Reply
-from gradmesh_proto.metrics import Metrics
+from gradmesh_proto.monitoring.http import Reply
+from gradmesh_proto.monitoring.metrics import Metrics
 
 JSON = "application/json"
 KINDS = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -69,7 +69,15 @@ class Web:
 
     def _read(self, job_id: str, page: str) -> IO[bytes]:
         file = tempfile.TemporaryFile(dir=self.state)  # noqa: SIM115 - whoever reads it closes it
-        command = [sys.executable, "-P", "-m", "gradmesh_orchestrator.stored", str(self.state), job_id, page]
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "gradmesh_orchestrator.job_reader",
+            str(self.state),
+            job_id,
+            page,
+        ]
         subprocess.run(command, stdin=subprocess.DEVNULL, stdout=file, check=True)
         file.seek(0)
         return file

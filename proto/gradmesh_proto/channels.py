@@ -15,7 +15,7 @@ import grpc
 
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError, NetworkError
-from gradmesh_proto.identity import Identity, Principal, date, host_name, principal
+from gradmesh_proto.security.identity import Identity, Principal, date, host_name, principal
 
 MAX_MESSAGE = 4 << 20
 

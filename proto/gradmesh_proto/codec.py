@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.talk import State
+from gradmesh_core.protocol.records import State
 
 PIECE = 3 << 18  # bytes in one message: well under gRPC's limit, and a whole number of words of any width
 LARGEST = 2_000_000_000  # bytes in all the pieces of one value

@@ -9,7 +9,7 @@ import threading
 from urllib.parse import SplitResult, unquote
 
 from gradmesh_core.errors import NetworkError
-from gradmesh_proto.identity import Identity, host_name
+from gradmesh_proto.security.identity import Identity, host_name
 
 _TIMED_OUT = "it timed out; check the address, the firewall, and that the service is not frozen"
 

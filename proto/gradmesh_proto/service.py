@@ -9,9 +9,9 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
 from gradmesh_core import VERSION
-from gradmesh_core.errors import printable
+from gradmesh_core.wording import printable
 from gradmesh_proto import channels
-from gradmesh_proto.identity import Principal, date
+from gradmesh_proto.security.identity import Principal, date
 
 PROTOCOL = 1  # rises whenever two releases would not compute the same rounds together
 JOB_ID = re.compile(r"[0-9a-z][0-9a-z-]{0,39}")  # it names a folder at every site

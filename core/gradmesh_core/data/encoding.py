@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
+from gradmesh_core.data.columns import is_sparse, refuse_flaw, require
 from gradmesh_core.data.labels import positions
-from gradmesh_core.data.shard import is_sparse, refuse_flaw, require
+from gradmesh_core.data.table import Table, Text, as_text, label_key
 from gradmesh_core.errors import InputError
-from gradmesh_core.table import Table, Text, as_text, label_key
 
 INTERCEPT = "(intercept)"
 CHUNK = 1 << 17  # cells worked on at once, so that temporaries stay in the cache

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.table import Text, as_number, label_key
+from gradmesh_core.data.table import Text, as_number, label_key
 
 RARE, MISSING = "(rare)", "(missing)"
 PUBLIC_LABELS = ("0", "1", "-1")  # these say nothing about anyone, however few rows have them
@@ -55,13 +55,3 @@ def twins(labels: Iterable[str]) -> list[tuple[str, str]]:
         if seen.setdefault(bare, label) != label:
             pairs.append((seen[bare], label))
     return pairs
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    """A few names for a message."""
-    shown = ", ".join(names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def rows_of(count: float) -> str:
-    return f"{int(count):,} row{'' if count == 1 else 's'}"

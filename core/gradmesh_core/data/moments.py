@@ -8,7 +8,7 @@ import numpy as np
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.data.encoding import CHUNK
 from gradmesh_core.errors import InputError
-from gradmesh_core.talk import Sum, Talk
+from gradmesh_core.protocol.requests import Routine, Sum
 
 PIECE = 1 << 17  # columns in one Sum: 12 MB of wide words
 
@@ -33,7 +33,7 @@ class Numbers:
         return np.hstack([np.zeros((3, 0)), *own])
 
 
-def moments(sites: Sequence[Numbers], rows: int) -> Talk[tuple[Array, Array]]:
+def moments(sites: Sequence[Numbers], rows: int) -> Routine[tuple[Array, Array]]:
     """Means, and population deviations once the means stand in for missing cells. Constant: deviation 0."""
     centre = np.zeros(len(sites[0].columns) + len(sites[0].kept))
     if not len(centre):
@@ -46,7 +46,7 @@ def moments(sites: Sequence[Numbers], rows: int) -> Talk[tuple[Array, Array]]:
     return mean, np.where(deviation > 1e-15 * np.abs(mean), deviation, 0.0)
 
 
-def _totals(sites: Sequence[Numbers], centre: Array, which: slice) -> Talk[Array]:
+def _totals(sites: Sequence[Numbers], centre: Array, which: slice) -> Routine[Array]:
     values, pieces = np.zeros((1, 2, len(centre))), []
     for site in sites:
         values += site.powers(centre)[which]

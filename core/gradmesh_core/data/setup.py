@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.data import census
+from gradmesh_core.data import counts as census
+from gradmesh_core.data.agree import agree
 from gradmesh_core.data.encoding import Encoding
-from gradmesh_core.data.labels import listed
-from gradmesh_core.data.layout import agree
 from gradmesh_core.data.moments import Numbers, moments
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.errors import InputError, at_site
-from gradmesh_core.spec import Spec
-from gradmesh_core.talk import Gather, Sum, Talk
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.protocol.requests import Gather, Routine, Sum
+from gradmesh_core.wording import listed
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Agreement:
         )
 
 
-def set_up(spec: Spec, names: list[str], shards: dict[str, Shard]) -> Talk[Agreement]:
+def set_up(spec: Spec, names: list[str], shards: dict[str, Shard]) -> Routine[Agreement]:
     descriptions = []
     for name, shard in shards.items():
         with at_site(name):

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
-from gradmesh_core.data.labels import listed
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_core.graphs.arcs import Graph
+from gradmesh_core.wording import listed
 
 LINKS = 2_000_000  # in one graph: a complete graph on 2,000 nodes, or an exponential one on 100,000
 

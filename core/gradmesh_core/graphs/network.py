@@ -12,11 +12,11 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.arcs import Arcs
 from gradmesh_core.graphs.checks import check_closed, check_connected
 from gradmesh_core.graphs.custom import SHAPES, from_edges, from_matrix
+from gradmesh_core.graphs.mesh import Mesh, Place
 from gradmesh_core.graphs.spectrum import spectrum
 from gradmesh_core.graphs.topologies import named
 from gradmesh_core.graphs.tree import spanning_tree
 from gradmesh_core.graphs.weights import WEIGHTS, weigh
-from gradmesh_core.talk import Mesh, Place
 
 
 class Network:

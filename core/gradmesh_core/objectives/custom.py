@@ -13,10 +13,10 @@ import numpy as np
 
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.labels import listed
 from gradmesh_core.errors import GradmeshError, InputError
 from gradmesh_core.objectives.base import Objective, Sample
-from gradmesh_core.talk import Gather, Sum, Talk
+from gradmesh_core.protocol.requests import Gather, Routine, Sum
+from gradmesh_core.wording import listed
 
 NOT_THEIRS = ("contextlib", "torch", "gradmesh", "gradmesh_agent", "gradmesh_core")  # in a traceback
 
@@ -103,7 +103,7 @@ class Custom(Objective):
             self.set_buffers(kept)
         return gradients
 
-    def blame(self) -> Talk[str]:
+    def blame(self) -> Routine[str]:
         """The end of a failed run's message: where its NaNs came from, if an objective made them."""
         found = yield Gather([name if name in self.spoilt else None for name in self.names], list)
         names = [name for name in found if name]
@@ -162,7 +162,7 @@ class Custom(Objective):
 
 def set_up_custom(
     names: list[str], sites: Mapping[str, Any], held: list[int], seed: int
-) -> Talk[tuple[Custom, list[int]]]:
+) -> Routine[tuple[Custom, list[int]]]:
     """The objective, and every site's rows. All start from the first site's point."""
     shapes = [_describe(name, site) for name, site in sites.items()]
     rows = yield Gather(shapes, partial(_agree, names))

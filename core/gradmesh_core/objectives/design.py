@@ -11,7 +11,7 @@ import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.data.encoding import CHUNK, Encoding
-from gradmesh_core.table import Table
+from gradmesh_core.data.table import Table
 
 BLOCK = 1 << 19  # cells in a block: the gradient's second product finds them still in the cache
 SHARED, MOST_CORES = 4 * BLOCK, 4  # cells from which more cores pay; past four, memory is the limit

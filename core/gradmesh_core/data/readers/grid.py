@@ -1,0 +1,220 @@
+"""A grid of cells, from a text file or a sheet: where its header is, and the table below it."""
+
+from array import array
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import TypeAlias
+
+from gradmesh_core.data.readers.cells import DASHES, decimal_mark, from_cells, is_missing, is_value
+from gradmesh_core.data.readers.names import check_rows, check_width, is_empty, named_table
+from gradmesh_core.data.table import Column, Table, key
+from gradmesh_core.errors import InputError
+
+Record: TypeAlias = tuple[int, list[str]]  # the line where a row starts, and its cells
+
+BLOCK_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str] | None
+    width: int
+    start: int  # the line of the first row of data
+    mark: str | None  # the decimal mark, if the first rows prove one
+    unit: str  # "line" or "row"
+    notes: list[str]
+
+    def table(self, rows: int, columns: list[Column]) -> Table:
+        names = self.names
+        if names is None:
+            used = max((place for place, column in enumerate(columns, 1) if not is_empty(column)), default=0)
+            names, columns = [str(place + 1) for place in range(used)], columns[:used]
+        return named_table(rows, names, columns, self.notes)
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def trimmed(records: Iterable[Record]) -> list[Record]:
+    return [(line, [cell.strip() for cell in cells]) for line, cells in records if not is_blank(cells)]
+
+
+def usual_width(rows: Iterable[list[str]]) -> int:
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def sought(named: Collection[str], width: int) -> set[str]:
+    """The names that can only be in a header, as they are not positions."""
+    return {key(name) for name in named if not (name.isdecimal() and 1 <= int(name) <= width)}
+
+
+def find_layout(head: Iterable[Record], named: Collection[str], unit: str) -> Layout:
+    """Tell titles, the header and a row of units from the data, given the first records."""
+    records = trimmed(head)
+    check_rows(len(records))
+    rows = [cells for _, cells in records]
+    width = usual_width(rows)
+    check_width(width)
+    header, first = _Top(rows, width, named).split()
+    check_rows(len(rows) - first)
+    notes = []
+    if titles := (first if header is None else header):
+        notes.append(f"skipped {titles} {unit}{'s' * (titles > 1)} above the table")
+    names = None
+    if header is not None:
+        notes += [f"skipped {unit} {line}, a second header" for line, _ in records[header + 1 : first]]
+        names = _align(rows[header], [cells for cells in rows[first:] if len(cells) == width])
+    mark = decimal_mark({cell for cells in rows[first:] for cell in cells})
+    return Layout(names, width if names is None else len(names), records[first][0], mark, unit, notes)
+
+
+class _Top:
+    """The evidence on what the first rows are."""
+
+    def __init__(self, rows: list[list[str]], width: int, named: Collection[str]) -> None:
+        self.rows, self.width = rows, width
+        self.names = sought(named, width)
+        self.by_position = bool(named) and not self.names
+        whole = [cells for cells in rows if len(cells) == width]
+        self.columns = list(zip(*whole, strict=True))
+        self.used = sum(map(any, self.columns))
+        # The later half of the rows is clear of titles, so it shows which columns hold values.
+        self.valued = [j for j, cells in enumerate(self.columns) if _holds_values(cells[len(cells) // 2 :])]
+
+    def split(self) -> tuple[int | None, int]:
+        """The positions of the header, if there is one, and of the first row of data."""
+        candidates = []
+        for i, cells in enumerate(self.rows):
+            if self._is_full(cells) or self._hits(cells):
+                if not self._is_header(cells):
+                    break
+                candidates.append(i)
+                if not self.valued and len(cells) == self.width:
+                    break
+        if not candidates:
+            return None, next((i for i, cells in enumerate(self.rows) if not self._is_title(cells)), 0)
+        header = max(candidates, key=lambda i: self._rank(self.rows[i]))
+        has_units = header + 1 < len(self.rows) and self._is_units(self.rows[header + 1])
+        return header, header + 1 + has_units
+
+    def _rank(self, cells: list[str]) -> tuple[bool, ...]:
+        """Of several rows that could be the header, the first with the highest rank is."""
+        return (
+            self._hits(cells),
+            self._is_full(cells) and len(cells) >= self.width - 1,
+            not any(map(is_value, cells)),
+            len(set(cells) - {""}) >= self.used,
+            len(cells) == self.width,
+        )
+
+    def _is_full(self, cells: list[str]) -> bool:
+        return 2 * _filled(cells) > self.used
+
+    def _hits(self, cells: list[str]) -> bool:
+        """Whether the row holds a name from the job, which is not just a level of its column."""
+        return 2 * _filled(cells) >= min(self.used, 4) and any(
+            key(cell) in self.names and not self._recurs(j, cell) for j, cell in enumerate(cells)
+        )
+
+    def _recurs(self, j: int, cell: str) -> bool:
+        return j < self.width and self.columns[j].count(cell) > 2
+
+    def _words(self, cells: list[str]) -> int:
+        """How many words the row has where other rows have values."""
+        return sum(j < len(cells) and _is_word(cells[j]) for j in self.valued)
+
+    def _is_header(self, cells: list[str]) -> bool:
+        if self._hits(cells):
+            return True
+        if len(cells) != self.width:
+            is_comment = cells[0].startswith("#") and (cells[0], len(cells)) != ("#", self.width + 1)
+            return not is_comment and not any(map(is_value, cells))
+        if not self.valued:
+            levels = sum(self._recurs(j, cell) for j, cell in enumerate(cells))
+            if self.names.intersection(map(key, cells)):
+                return levels < self.width
+            return not self.by_position and not levels
+        numbered = cells[1:] if cells[0] == "" else cells  # pandas calls unnamed columns 0, 1, 2, ...
+        if len(numbered) > 3 and numbered == [str(j) for j in range(len(numbered))]:
+            return True
+        return self._words(cells) > sum(is_value(cells[j]) for j in self.valued)
+
+    def _is_title(self, cells: list[str]) -> bool:
+        """Whether a row above a table with no header cannot be one of its rows."""
+        if len(cells) == self.width:
+            return _filled(cells) == self._words(cells) == 1 < self.used
+        return cells[0].startswith("#") or (2 * len(cells) <= self.width and _is_word(cells[0]))
+
+    def _is_units(self, cells: list[str]) -> bool:
+        """Whether the row under the header has no value and no level, but several words or dashes."""
+        if len(cells) != self.width or any(map(is_value, cells)):
+            return False
+        has_level = any(_is_word(cell) and self._recurs(j, cell) for j, cell in enumerate(cells))
+        return not has_level and self._words(cells) + sum(cells[j] in DASHES for j in self.valued) >= 3
+
+
+def _filled(cells: list[str]) -> int:
+    return len(cells) - cells.count("")
+
+
+def _is_word(cell: str) -> bool:
+    return not is_missing(cell) and not is_value(cell)
+
+
+def _holds_values(cells: Sequence[str]) -> bool:
+    return sum(map(is_value, cells)) > sum(map(_is_word, cells))
+
+
+def _align(names: list[str], rows: list[list[str]]) -> list[str]:
+    """The header, lined up with the rows where the two differ for a known reason."""
+    if not rows:
+        return names
+    width = len(rows[0])
+    if names[0] == "#" and len(names) == width + 1:  # numpy.savetxt writes its header as a comment
+        return names[1:]
+    names = [names[0].removeprefix("# "), *names[1:]]
+    if not any(names[width:]) and not any(any(cells[len(names) :]) for cells in rows):
+        return (names + [""] * width)[:width]  # separators trail the header alone, or the rows alone
+    if len(names) == width - 1 and _are_row_names([cells[0] for cells in rows]):
+        return ["", *names]  # R's write.table
+    return names
+
+
+def _are_row_names(cells: list[str]) -> bool:
+    if all(map(str.isdecimal, cells)):
+        return len(cells) > 1 and all(int(a) < int(b) for a, b in pairwise(cells))
+    return len(set(cells)) == len(cells) and all(map(_is_word, cells))
+
+
+def body(records: Iterable[Record], layout: Layout) -> Iterator[Record]:
+    """The rows of data. A blank row is none, but a table of one column may have an empty cell."""
+    for line, cells in records:
+        if line < layout.start or (is_blank(cells) and not len(cells) == layout.width == 1):
+            continue
+        if len(cells) != layout.width:
+            model = "the other rows have" if layout.names is None else "the header has"
+            raise InputError(
+                f"{layout.unit} {line} has {len(cells)} cell{'s' * (len(cells) > 1)}, but {model} "
+                f"{layout.width}; mend or delete it, and put quotes round cells that hold the separator"
+            )
+        yield line, cells
+
+
+def read(records: Iterable[Record], layout: Layout) -> Table:
+    """The table that the records hold. Columns wait as runs of bytes, no larger in all than the file."""
+    rows = body(records, layout)
+    lines = array("q")
+    waiting = [bytearray() for _ in range(layout.width)]
+    while block := list(islice(rows, max(32, BLOCK_CELLS // layout.width))):
+        lines.extend(line for line, _ in block)
+        for joined, column in zip(waiting, zip(*(cells for _, cells in block), strict=True), strict=True):
+            joined += "\0".join(column).encode() + b"\0"
+    columns = []
+    while waiting:
+        cells = waiting.pop().decode().split("\0")[:-1]
+        columns.append(from_cells(cells, lambda row: f"{layout.unit} {lines[row]}", layout.mark))
+    return layout.table(len(lines), columns[::-1])

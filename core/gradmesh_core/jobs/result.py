@@ -1,0 +1,167 @@
+"""What a job gives back, and the model file."""
+
+import json
+import math
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gradmesh_core.arrays import Array
+from gradmesh_core.errors import InputError
+from gradmesh_core.files import atomic
+from gradmesh_core.jobs.model import Model
+from gradmesh_core.methods.measures import COLUMNS
+
+SUCCESS = ("converged", "completed")
+FORMAT, VERSION = "gradmesh model", 1
+NAMED_IN_FILE = 100_000  # parameters, past which the model file has them only as an array
+
+
+@dataclass(frozen=True)
+class Result:
+    status: str  # converged, completed, not_converged or diverged
+    algorithm: str
+    reason: str  # why this algorithm
+    family: str | None
+    iterations: int
+    rounds: int
+    sites: list[dict[str, Any]]
+    objective: float
+    gradient_norm: float
+    disagreement: float
+    network: dict[str, Any]
+    settings: dict[str, Any]  # those of a gossip method, as chosen
+    notes: list[str]
+    history: Array = field(repr=False)  # the trace: a row for each check, with `measures.COLUMNS`
+    seconds: float = 0.0
+    error: str | None = None  # the cause, where the status is no success
+    model: Model | None = field(default=None, repr=False)
+    point: Array | None = field(default=None, repr=False)  # in place of a model, for other objectives
+    buffers: Array | None = field(default=None, repr=False)
+    std_errors: Array | None = field(default=None, repr=False)  # in the order of `parameters`
+    statistics: dict[str, float] | None = None
+    holdout: dict[str, float] | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(site["rows"] for site in self.sites)
+
+    @property
+    def parameters(self) -> Array:
+        """The answer as one flat array; empty if the job did not succeed."""
+        return self.model.parameters if self.model else np.zeros(0) if self.point is None else self.point
+
+    @property
+    def coefficients(self) -> dict[str, Any]:
+        """By column name, on the original scale; for softmax, by class and then name. Empty for a network."""
+        return self.by_name(self.parameters)
+
+    @property
+    def trace(self) -> dict[str, Array]:
+        """The measures at each check, by name. Those that the run could not know are left out."""
+        columns = zip(COLUMNS, self.history.T, strict=True)
+        return {name: values for name, values in columns if not np.isnan(values).all()}
+
+    def by_name(self, values: Array) -> dict[str, Any]:
+        """Numbers in the order of `parameters`, laid out as `coefficients` is."""
+        if self.model is None:
+            return {str(position + 1): value for position, value in enumerate(values.tolist())}
+        if self.model.hidden:
+            return {}
+        names, encoding = self.model.encoding.names(), self.model.encoding
+        layers = [dict(zip(names, row, strict=True)) for row in values.reshape(encoding.outputs, -1).tolist()]
+        return dict(zip(encoding.labels, layers, strict=True)) if len(layers) > 1 else layers[0]
+
+    def tests(self) -> dict[str, Array]:
+        """Each coefficient's t (linear) or z value, two-sided p-value and 95% interval."""
+        if self.std_errors is None or self.statistics is None:
+            return {}
+        from scipy import special
+
+        with np.errstate(all="ignore"):
+            ratio = self.parameters / self.std_errors
+        if self.family == "linear":
+            df = self.statistics["residual_df"]
+            name, tail, reach = "t_values", special.stdtr(df, -np.abs(ratio)), special.stdtrit(df, 0.975)
+        else:
+            name, tail, reach = "z_values", special.ndtr(-np.abs(ratio)), special.ndtri(0.975)
+        intervals = self.parameters[:, None] + np.outer(self.std_errors, [-reach, reach])
+        return {name: ratio, "p_values": 2 * tail, "lower_95": intervals[:, 0], "upper_95": intervals[:, 1]}
+
+    def to_json(self, *, named: bool = True) -> dict[str, Any]:
+        """The result as `--json` prints it. A number that is not finite is null."""
+        keys = (
+            "status", "algorithm", "reason", "family", "iterations", "rounds", "seconds", "rows", "sites",
+            "objective", "gradient_norm", "disagreement", "network", "settings", "notes",
+        )  # fmt: skip
+        found = {key: getattr(self, key) for key in keys}
+        found |= {key: value for key in ("error", "statistics", "holdout") if (value := getattr(self, key))}
+        found = _plain(found)
+        if named:
+            found["coefficients"] = self.coefficients
+            errors = {} if self.std_errors is None else {"std_errors": self.std_errors, **self.tests()}
+            found |= {"std_errors": {}} | {
+                key: _plain(self.by_name(values)) for key, values in errors.items()
+            }
+        return found
+
+    def to_record(self) -> dict[str, Any]:
+        """Arrays and JSON values, for the wire."""
+        record = {item.name: getattr(self, item.name) for item in fields(Result)}
+        return record | {"model": self.model and self.model.to_record()}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        arrays: dict[str, Any] = {
+            key: np.asarray(value, dtype=getattr(value, "dtype", float))
+            for key in ("history", "point", "buffers", "std_errors")
+            if (value := record[key]) is not None
+        }
+        arrays["model"] = record["model"] and Model.from_record(record["model"])
+        return cls(**record | arrays)
+
+    def to_file(self) -> bytes:
+        """The model file: versioned JSON. `record` is what `load` reads; the rest is for people."""
+        if self.status not in SUCCESS:
+            raise InputError(f"there is no model to save: {self.error}")
+        document = {"format": FORMAT, "version": VERSION}
+        document |= self.to_json(named=len(self.parameters) <= NAMED_IN_FILE)
+        document["record"] = _plain(self.to_record())
+        return json.dumps(document, allow_nan=False).encode()
+
+    def save(self, path: str | Path) -> None:
+        """Write the model file, whole or not at all."""
+        content = self.to_file()
+        with atomic(Path(path)) as file:
+            file.write(content)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        try:
+            document = json.loads(Path(path).read_bytes())
+            if document["format"] != FORMAT:
+                raise ValueError("another format")
+            if document["version"] > VERSION:
+                raise InputError(
+                    f"{path} has format version {document['version']}; upgrade gradmesh to read it"
+                )
+            return cls.from_record(document["record"])
+        except OSError as error:
+            raise InputError(f"cannot read the model {path}: {error.strerror}") from error
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is not a gradmesh model file, or it is damaged") from error
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON values: lists for arrays, and None for what is not finite."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return np.ma.masked_invalid(value).tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,164 @@
+"""The one typed definition of a job's options, for the command line, TOML files, Python and the wire."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from gradmesh_core import limits
+from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.options import (
+    Parser,
+    choice,
+    flag,
+    graph,
+    number,
+    pairs,
+    several,
+    text,
+    whole,
+    word_or,
+)
+
+DATA, MODEL, METHOD, NETWORK, RUN, LOCAL = (
+    "data", "model", "method", "network", "stopping and recovery", "sites on this machine",
+)  # fmt: skip
+POSITIVE = number(0, above=True)
+
+
+def _option(default: Any, parse: Parser, group: str, metavar: str, help: str) -> Any:
+    about = {"parse": parse, "group": group, "metavar": metavar, "help": help}
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=about)
+    return field(default=default, metadata=about)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Spec:
+    """A job. It is data alone: it names no file and no code. None means "choose for me"."""
+
+    target: str | None = _option(None, text, DATA, "COL",
+        "the column to predict: a name, or a 1-based position in a file with no header")
+    positive: tuple[str, ...] = _option((), several(text), DATA, "A,B",
+        "the labels that count as 1 (default: the later of two); makes the job logistic")
+    drop: tuple[str, ...] = _option((), several(text), DATA, "A,B", "columns to leave out")
+    categorical: tuple[str, ...] = _option((), several(text), DATA, "A,B",
+        "columns whose numbers are labels")
+    baseline: Mapping[str, str] = _option({}, pairs, DATA, "COL=LEVEL",
+        "the level that gets no coefficient (default: the first in sorted order)")
+    missing: str = _option("impute", choice("impute", "drop"), DATA, "RULE",
+        "impute (the federation's mean, or a level of its own) or drop such rows")
+    min_count: int = _option(5, whole(1), DATA, "K",
+        "a value leaves a site only if it has K rows there; 1 turns the rule off")
+    holdout: float = _option(0.0, number(0, 1), DATA, "F",
+        "the share of rows that each site keeps back to score the model")
+
+    family: str = _option("auto", choice("auto", "logistic", "linear", "poisson", "softmax"), MODEL, "NAME",
+        "logistic, linear, poisson or softmax")
+    l2: float | None = _option(None, number(0), MODEL, "X",
+        "adds (X/2)‖w‖² (default: 1/rows for a classifier with no other penalty, else 0)")
+    l1: float = _option(0.0, number(0), MODEL, "X", "adds X‖w‖₁")
+    nonconvex: float = _option(0.0, number(0), MODEL, "X", "adds X Σ w²/(1+w²)")
+    standardize: bool = _option(True, flag, MODEL, "", "leave the columns on their own scales")
+    intercept: bool = _option(True, flag, MODEL, "", "fit no intercept")
+    hidden: tuple[int, ...] = _option((), several(whole(1, limits.PARAMETERS)), MODEL, "64,32",
+        "the widths of a tanh network, in place of the linear score")
+    objective: str | None = _option(None, text, MODEL, "NAME",
+        "in place of a model of the data: the test function pl or nonconvex, or an agent's plug-in")
+    dimension: int = _option(1, whole(1, limits.PARAMETERS), MODEL, "P", "a test function's dimension")
+    spread: float = _option(1.0, number(0), MODEL, "X", "how far the sites' test functions differ")
+
+    algorithm: str = _option("auto", text, METHOD, "NAME",
+        "newton, lbfgs, gt, gt-dsgd, gt-saga, gt-svrg, gt-sarah, gt-hsgd, dgd, dsgd, local, or a plug-in")
+    form: str = _option("auto", choice("auto", "cta", "semi-atc", "atc"), METHOD, "NAME",
+        "the form of tracking: cta, semi-atc or atc")
+    step: float | str = _option("auto", word_or(("auto", "theory"), POSITIVE), METHOD, "A",
+        "a number, or theory for the talk's bound")
+    schedule: str = _option("auto", choice("auto", "constant", "decay", "sqrt", counted={"decay": POSITIVE}),
+        METHOD, "NAME", "constant; decay[:GAMMA] for A/(k+GAMMA); or sqrt for A·√(n/K)")
+    batch: int | None = _option(None, whole(1), METHOD, "B", "rows in a minibatch (default: near √rows)")
+    inner: int | None = _option(None, whole(1), METHOD, "T",
+        "steps between full gradients in gt-svrg and gt-sarah (default: about rows/batch)")
+    inner_end: str = _option("last", choice("last", "average"), METHOD, "RULE",
+        "where an inner loop ends: its last iterate, or the average")
+    beta: float | None = _option(None, number(0, 1.0000001, above=True), METHOD, "B",
+        "gt-hsgd's weight on the fresh gradient (default: batch/rows)")
+    momentum: float | None = _option(None, number(0, 1), METHOD, "M",
+        "heavy-ball momentum on the gradient estimate (default: none, but gt's automatic step may add it)")
+    local_steps: int = _option(1, whole(1), METHOD, "K", "gradient steps between exchanges")
+    noise: float | None = _option(None, number(0), METHOD, "SD",
+        "measure gradients online, with Gaussian noise, in place of minibatches (test functions: 1)")
+    seed: int = _option(0, whole(0), METHOD, "N", "fixes samples, splits, graphs and starting weights")
+
+    topology: str | dict[str, Any] = _option("auto", graph, NETWORK, "GRAPH",
+        "ring, path, star, grid, torus, hypercube, complete, random[:P], geometric[:R], expander[:DEGREE], "
+        "directed-ring, exponential, or a file of edges or weights")
+    weights: str = _option("auto", choice("auto", "metropolis", "lazy-metropolis", "laplacian", "sinkhorn"),
+        NETWORK, "NAME", "metropolis, lazy-metropolis, laplacian or sinkhorn")
+    mixing: str = _option("auto", choice("auto", "plain", "chebyshev", counted={"chebyshev": whole(1, 1000)}),
+        NETWORK, "NAME", "plain, or chebyshev[:K] for K accelerated exchanges in place of each one")
+
+    tol: float | None = _option(None, number(0), RUN, "T",
+        "stop at this accuracy (default: 1e-10; 1e-8 for newton and lbfgs); 0 runs exactly K iterations")
+    iterations: int | None = _option(None, whole(1), RUN, "K", "the most iterations (default: a high cap)")
+    check_every: int | None = _option(None, whole(1), RUN, "K",
+        "iterations between checks, each a row of the trace (default: widening from 10)")
+    find_optimum: bool = _option(False, flag, RUN, "",
+        "solve a convex model first, so that the trace has the optimality gap and the residual")
+    checkpoint_every: float = _option(2.0, number(0), RUN, "SECONDS", "the least time between checkpoints")
+    grace: float = _option(300.0, number(0), RUN, "SECONDS", "how long to wait for a lost site or link")
+
+    nodes: int | None = _option(None, whole(1, limits.SIMULATED_NODES), LOCAL, "N",
+        "cut one file into N sites")
+    split: str | None = _option(None,
+        choice("even", "random", "label", "dirichlet", "column",
+               counted={"dirichlet": POSITIVE, "column": text}),
+        LOCAL, "RULE", "how to cut it: even (the default), random, label, dirichlet:A or column:COL")
+# fmt: on
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Spec":
+        """Check and convert options. Keys may have dashes or underscores; None keeps the default."""
+        known = {item.name: item for item in fields(cls)}
+        parsed = {}
+        for spelled, value in values.items():
+            name = str(spelled).replace("-", "_")
+            if name.startswith("no_") and name[3:] in known and isinstance(value, bool):
+                name, value = name[3:], not value
+            if name not in known:
+                near = difflib.get_close_matches(name, known, 1)
+                raise InputError(f"unknown option {spelled!r}" + (f"; is it {near[0]}?" if near else ""))
+            item = known[name]
+            parse = item.metadata["parse"]
+            if value is None or (item.default is None and parse is not text and _auto(value)):
+                continue
+            try:
+                parsed[name] = parse(value)
+            except (ValueError, TypeError) as error:
+                raise InputError(f"{dashed(name)} takes {error}, not {value!r:.60}") from None
+        spec = cls(**parsed)
+        spec.refuse_contradictions()
+        return spec
+
+    def changes(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as JSON values. `Spec.of` undoes it."""
+        default = Spec()
+        values = ((item.name, getattr(self, item.name)) for item in fields(self))
+        return {name: value for name, value in values if value != getattr(default, name)}
+
+    def refuse_contradictions(self) -> None:
+        if self.positive and self.family not in ("auto", "logistic"):
+            raise InputError(f"--positive makes the job logistic, not {self.family}")
+        if self.tol == 0 and self.iterations is None:
+            raise InputError("--tol 0 runs exactly K iterations: give --iterations K")
+        if self.inner_end == "average" and self.local_steps > 1:
+            raise InputError("--inner-end average cannot go with --local-steps")
+
+
+def _auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def dashed(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,1 @@
+"""Newton's method and L-BFGS, which use exact totals in place of gossip."""

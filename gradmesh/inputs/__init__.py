@@ -1,0 +1,1 @@
+"""From what a user gives (options, shards, plug-ins) to a job."""

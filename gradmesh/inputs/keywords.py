@@ -1,0 +1,80 @@
+"""The keywords of the Python functions, for type checkers and `help`: the Spec's, and a few more.
+
+Nothing makes an instance of these classes. Each names only what it adds to the Spec or takes more widely.
+"""
+# mypy: disable-error-code="assignment"
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+
+from gradmesh_core.jobs.spec import Spec
+
+if TYPE_CHECKING:
+    from gradmesh_core.arrays import Array
+
+P = ParamSpec("P")
+First = TypeVar("First")
+Answer = TypeVar("Answer")
+File: TypeAlias = str | PathLike[str]
+Names: TypeAlias = str | float | Iterable[str | float]
+Algorithm: TypeAlias = str | Callable[..., Any]
+Graph: TypeAlias = "File | Mapping[str, Any] | Array"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Spec):
+    target: str | int | None = None
+    positive: Names = ()
+    drop: Names = ()
+    categorical: Names = ()
+    hidden: int | Iterable[int] = ()
+    topology: Graph = "auto"
+    config: File | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulated(Job):
+    algorithm: Algorithm = "auto"
+    threads: int = 1
+    progress: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted(Simulated):
+    processes: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submitted(Job):
+    agents: int | None = None
+    sites: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Swept(Job):
+    algorithm: Algorithm | Iterable[Algorithm] = Spec.algorithm
+    topology: "Graph | Iterable[Graph]" = "auto"
+    step: float | str | Iterable[float | str] = Spec.step
+    seed: int | Iterable[int] = Spec.seed
+    vary: Mapping[str, Iterable[Any]] | None = None
+    processes: int | None = None
+    dask: Any = None
+    progress: bool = False
+
+
+def takes(
+    keywords: Callable[P, object],
+) -> Callable[[Callable[Concatenate[First, ...], Answer]], Callable[Concatenate[First, P], Answer]]:
+    """Give a function of one argument and `**options` the keywords of a class above."""
+
+    def sign(function: Any) -> Any:
+        first = next(iter(inspect.signature(function).parameters.values()))
+        rest = inspect.signature(keywords).parameters.values()
+        named = (item.replace(kind=item.KEYWORD_ONLY, annotation=item.empty) for item in rest)
+        function.__signature__ = inspect.Signature([first.replace(annotation=first.empty), *named])
+        return function
+
+    return sign

@@ -1,0 +1,42 @@
+"""A job's options as a user gives them, with any files that they name read here, on the user's side."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.spec import Spec
+
+
+def job_spec(options: Mapping[str, Any], config: str | Path | None = None) -> Spec:
+    """`options` win over those in the TOML file `config`."""
+    merged = Spec.of(_with_graph(_read_config(Path(config)), Path(config).parent)).changes() if config else {}
+    given = {name: value for name, value in options.items() if value is not None}
+    return Spec.of(merged | _with_graph(given, Path()))
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML: {error}") from error
+
+
+def _with_graph(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A job is data, so a file of edges or weights travels as its content."""
+    topology = options.get("topology")
+    if not isinstance(topology, str | os.PathLike):
+        return options
+    from gradmesh_core.graphs import TOPOLOGIES
+    from gradmesh_core.graphs.files import read_graph
+
+    name = os.fspath(topology)
+    if name.partition(":")[0] in TOPOLOGIES or not (
+        (folder / name).is_file() or Path(name).suffix or "/" in name
+    ):
+        return options
+    return options | {"topology": read_graph(folder / name)}

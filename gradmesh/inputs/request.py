@@ -1,0 +1,108 @@
+"""From a Python call's arguments to a job: its shards, its Spec and its plug-ins."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradmesh.inputs.options import job_spec
+from gradmesh.inputs.sites import Shards
+from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.options import whole
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.gossip.node import Method
+from gradmesh_core.methods.recipes import CURVATURE, GOSSIP, check_algorithm
+from gradmesh_core.objectives.custom import OnePass
+from gradmesh_core.objectives.functions import FUNCTIONS
+
+OWN = "own"  # what a job calls the objective objects that it was given
+
+
+@dataclass(frozen=True)
+class Request:
+    shards: Shards
+    spec: Spec
+    methods: dict[str, Method]
+
+    @classmethod
+    def of(cls, shards: Any, options: Mapping[str, Any]) -> "Request":
+        options, methods = dict(options), {}
+        if callable(method := options.get("algorithm")):
+            options["algorithm"] = method_name(method)
+            methods[options["algorithm"]] = method
+        spec = spec_of(options)
+        check_algorithm(spec, methods)
+        if spec.objective not in (None, *FUNCTIONS):
+            raise InputError(
+                f"there is no objective {spec.objective!r:.60}; choose {' or '.join(FUNCTIONS)}, "
+                "or give your own objects as the shards"
+            )
+        request = cls(as_shards(shards), spec, methods)
+        own = list(map(_is_objective, request.sources))
+        if any(own) and not all(own):
+            raise InputError("some shards are objectives and some are data; give one kind")
+        if any(own):
+            spec = replace(spec, objective=spec.objective or OWN)
+            if isinstance(request.sources[0], OnePass) and spec.iterations and spec.tol is None:
+                spec = replace(spec, tol=0.0)  # a network trains for its budget, and meets no tolerance
+        return replace(request, spec=spec)
+
+    @property
+    def sources(self) -> list[Any]:
+        return list(self.shards.values() if isinstance(self.shards, Mapping) else self.shards)
+
+
+def spec_of(options: Mapping[str, Any]) -> Spec:
+    options = dict(options)
+    config = options.pop("config", None)
+    if is_matrix(options.get("topology")):
+        options["topology"] = {"matrix": options["topology"].tolist()}
+    for name, value in options.items():
+        if callable(value) or _is_objective(value):
+            raise InputError(f"`{name}` takes a name or a value, not a {type(value).__name__}")
+    return job_spec(options, config)
+
+
+def method_name(method: Any) -> str:
+    """Never a built-in's name, which would run in its place."""
+    name: str = getattr(getattr(method, "func", method), "__name__", type(method).__name__)
+    return f"{OWN}-{name}" if name in ("auto", *CURVATURE, *GOSSIP) else name
+
+
+def as_shards(given: Any) -> Shards:
+    """A mapping stays one, a collection of shards becomes a list, and a single shard a list of one."""
+    if isinstance(given, Mapping):
+        return given
+    single = isinstance(given, str | os.PathLike) or hasattr(given, "shape") or _is_objective(given)
+    if single or is_pair(given) or not isinstance(given, Iterable):
+        return [given]
+    return list(given)
+
+
+def is_pair(given: Any) -> bool:
+    """Whether two things are X and y, and not two shards."""
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        return False
+    y = given[1]
+    if hasattr(y, "shape"):
+        return len(y.shape) == 1 or y.shape[1:] == (1,) or (isinstance(given, tuple) and is_matrix(y))
+    return isinstance(y, list | tuple | range) and not any(
+        isinstance(item, list | tuple) or getattr(item, "shape", ()) for item in y[:1]
+    )
+
+
+def is_matrix(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 2
+
+
+def count(name: str, value: Any) -> int | None:
+    try:
+        return None if value is None else whole(1)(value)
+    except ValueError as error:
+        raise InputError(f"`{name}` takes {error}, not {value!r:.60}") from None
+
+
+def _is_objective(source: Any) -> bool:
+    return any(callable(getattr(source, name, None)) for name in ("value", "gradient"))

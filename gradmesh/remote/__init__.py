@@ -1,0 +1,1 @@
+"""Talking to an orchestrator as an operator."""

@@ -1,0 +1,149 @@
+"""An operator's connection to an orchestrator. It blocks, so it needs no event loop, and disturbs none."""
+
+import json
+import math
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+import grpc
+
+from gradmesh_core import VERSION
+from gradmesh_core.errors import InputError, NetworkError, error_for
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_proto import channels, service
+from gradmesh_proto.security.identity import Identity
+from gradmesh_proto.v1 import operator_pb2 as pb
+from gradmesh_proto.v1.operator_pb2_grpc import OperatorServiceStub
+
+if TYPE_CHECKING:
+    from gradmesh_core.jobs.result import Result
+
+Code = grpc.StatusCode
+Watcher = Callable[[pb.JobStatus], None]
+PATIENCE = 5.0  # seconds for an orchestrator that is just starting
+PAUSE = 0.2  # between tries
+OUTAGES = (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED, Code.UNKNOWN)
+
+
+class Connection:
+    def __init__(self, identity: Identity, address: str) -> None:
+        self.identity, self.address = identity, address
+        self._channel = channels.dial_blocking(identity, address, "orchestrator")
+        self.stub: Any = OperatorServiceStub(self._channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def submit(
+        self, spec: Spec, agents: int = 0, sites: Sequence[str] = (), patience: float = PATIENCE
+    ) -> str:
+        """Queue a job for this many agents, or for these sites in this order. Returns its id."""
+        job = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
+        options = json.dumps(spec.changes())
+        request = pb.SubmitRequest(
+            protocol=service.PROTOCOL, version=VERSION, job=job, spec=options, agents=agents, sites=sites
+        )
+        self.ask(self.stub.Submit, request, patience)
+        return job
+
+    def status(self) -> pb.GetStatusResponse:
+        return self.ask(self.stub.GetStatus, pb.GetStatusRequest())
+
+    def diagnose(self) -> list[Any]:
+        """The Diagnosis of each site that answers."""
+        with self._errors():
+            return [response.diagnosis for response in self.stub.Diagnose(pb.DiagnoseRequest(), timeout=150)]
+
+    def cancel(self, job: str) -> None:
+        self.ask(self.stub.Cancel, pb.CancelRequest(job=job))
+
+    def resume(self, job: str) -> None:
+        self.ask(self.stub.Resume, pb.ResumeRequest(job=job))
+
+    def wait(self, job: str, watch: Watcher | None = None) -> "Result":
+        """The job's result, once it ends; its error if it has none. It outlasts any outage."""
+        status = pb.JobStatus(job=job)
+        while True:
+            with self._errors():
+                try:
+                    for response in self.stub.Watch(pb.WatchRequest(job=job)):
+                        status = response.status
+                        if watch:
+                            watch(status)
+                    if status.has_result:
+                        return self._result(job)
+                    if status.exit_code:
+                        raise error_for(status.exit_code, service.one_line(status.message))
+                except grpc.RpcError as error:
+                    if error.code() not in OUTAGES:
+                        raise
+            status.message = f"waiting for the orchestrator at {self.address}; any training goes on"
+            if watch:
+                watch(status)
+            time.sleep(PAUSE)
+
+    def ask(self, call: Any, request: Any, patience: float = PATIENCE) -> Any:
+        """Every call is safe to repeat, so one that is cut off is made again."""
+        deadline = time.monotonic() + patience
+        with self._errors():
+            while True:
+                try:
+                    return call(request, timeout=deadline - time.monotonic(), wait_for_ready=True)
+                except grpc.RpcError as error:
+                    if error.code() not in OUTAGES or time.monotonic() + PAUSE > deadline:
+                        raise
+                time.sleep(PAUSE)
+
+    def _result(self, job: str) -> "Result":
+        from gradmesh_core.jobs.result import Result
+        from gradmesh_proto import codec
+
+        pieces = self.stub.GetResult(pb.GetResultRequest(job=job))
+        return Result.from_record(codec.unpack(b"".join(response.piece for response in pieces)))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            details = service.one_line(error.details() or "")
+            if error.code() in (Code.INVALID_ARGUMENT, Code.RESOURCE_EXHAUSTED):
+                raise InputError(details) from None
+            if error.code() not in OUTAGES:
+                raise NetworkError(f"the orchestrator refused: {details}") from None
+            cause = channels.explain(self.identity, self.address, "orchestrator")
+            raise NetworkError(
+                cause or f"the orchestrator at {self.address} did not answer; try again"
+            ) from None
+
+
+def plain_status(status: pb.GetStatusResponse) -> dict[str, Any]:
+    """The sites and jobs as JSON values."""
+
+    def fields(message: Any) -> dict[str, Any]:
+        return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields}
+
+    def job(message: pb.JobStatus) -> dict[str, Any]:
+        return fields(message) | {
+            "spec": json.loads(message.spec),
+            "sites": list(message.sites),
+            "measures": {
+                name: value for name, value in message.measures.values.items() if math.isfinite(value)
+            },
+            "events": [fields(event) for event in message.events],
+        }
+
+    return {
+        "version": status.version,
+        "sites": list(map(fields, status.sites)),
+        "jobs": list(map(job, status.jobs)),
+    }

@@ -1,0 +1,1 @@
+"""A grid of simulated jobs, and the table that compares them."""

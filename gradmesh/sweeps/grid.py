@@ -1,0 +1,158 @@
+"""Run a grid of jobs in the simulator, on this machine's cores or on a Dask cluster."""
+
+import itertools
+import json
+import math
+import pickle
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import cloudpickle
+from tqdm import tqdm
+
+from gradmesh.api import simulated
+from gradmesh.errors import GradmeshError, InputError, NetworkError, in_python
+from gradmesh.inputs import sites
+from gradmesh.inputs.keywords import Swept, takes
+from gradmesh.inputs.request import Request, as_shards, count, is_matrix
+from gradmesh.local.launcher import cores
+from gradmesh.sweeps.table import Outcome, Sweep
+from gradmesh_core.jobs.spec import Spec
+
+AXES = ("algorithm", "topology", "step", "seed")
+RUNS = 10_000
+
+
+@takes(Swept)
+def sweep(shards: Any = (), **options: Any) -> Sweep:
+    """Simulate every combination of the lists given as `algorithm`, `topology`, `step` and `seed`.
+
+    `vary` has lists for any other options, by name. The runs share `processes` local processes (default:
+    the cores), or go to `dask`, which is a `distributed.Client` or a scheduler's address. A run that
+    diverges, or whose options do not go together, is a row like any other.
+    """
+    with in_python():
+        return run_grid(shards, **options)
+
+
+def run_grid(
+    shards: Any,
+    *,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    processes: int | None = None,
+    dask: Any = None,
+    progress: bool = False,
+    **options: Any,
+) -> Sweep:
+    axes, shards = _axes(options, vary or {}), as_shards(shards)
+    grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    requests = [Request.of(shards, options | point) for point in grid]
+    data = _packed(_read_once(requests[0]), "the data or objective")
+    jobs = [_packed(replace(request, shards=()), "the method") for request in requests]
+    if dask is not None and processes is not None:
+        raise InputError("a sweep runs on local processes or on Dask, not on both")
+    workers = min(count("processes", processes) or cores(), len(jobs))
+    with closing(_here(data, jobs, workers) if dask is None else _on_dask(data, jobs, dask)) as running:
+        outcomes = list(tqdm(running, total=len(jobs), unit="run", leave=False, disable=not progress))
+    errors = [outcome for outcome in outcomes if isinstance(outcome, GradmeshError)]
+    if len(errors) == len(outcomes):
+        raise errors[0]
+    settings = [
+        {name: _shown(given, getattr(request.spec, name)) for name, given in point.items()}
+        for point, request in zip(grid, requests, strict=True)
+    ]
+    return Sweep.of(settings, outcomes)
+
+
+def _axes(options: dict[str, Any], vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    """Each varied option's values; the seed comes last, so that a setting's runs lie together."""
+    vary = {name.replace("-", "_"): values for name, values in vary.items()}
+    if twice := [name for name in vary if options.get(name) is not None]:
+        raise InputError(f"{twice[0]} is both given and varied; keep one")
+    if unknown := set(vary) - set(vars(Spec())):
+        raise InputError(f"cannot vary {min(unknown)!r:.60}, which is no job option")
+    axes = {}
+    for name in sorted(dict.fromkeys([*AXES, *vary]), key=lambda name: name == "seed"):
+        values: Any = vary.get(name, options.get(name))
+        single = isinstance(values, str | Mapping) or is_matrix(values) or not isinstance(values, Iterable)
+        axes[name] = [values] if single else list(itertools.islice(values, RUNS + 1))
+        if not axes[name]:
+            raise InputError(f"the list for {name} is empty")
+    if math.prod(map(len, axes.values())) > RUNS:
+        raise InputError(f"a sweep has {RUNS:,} runs at most")
+    return axes
+
+
+def _shown(given: Any, parsed: Any) -> Any:
+    """An option's value as one cell of the table."""
+    if isinstance(parsed, dict):
+        return str(given) if isinstance(given, str | PathLike) else json.dumps(parsed)
+    return ",".join(map(str, parsed)) if isinstance(parsed, tuple) else parsed
+
+
+def _read_once(request: Request) -> sites.Shards:
+    """Tables, so that workers need no files. Each run cuts them itself, as a split follows the seed."""
+    if not request.shards:
+        return ()
+    whole = replace(request.spec, nodes=None, split=None)
+    return sites.read_all(sites.gather(request.shards, whole), whole)
+
+
+def _packed(value: Any, what: str) -> bytes:
+    """By value, so each run has its own copy, and what a notebook defined needs no import."""
+    try:
+        return cloudpickle.dumps(value)
+    except Exception as error:
+        raise InputError(f"{what} cannot be handed to another process: {error}") from error
+
+
+def _run(job: bytes, data: bytes) -> Outcome:
+    try:
+        result = simulated(replace(pickle.loads(job), shards=pickle.loads(data)))
+    except GradmeshError as error:
+        return error
+    return replace(result, model=None, point=None, buffers=None, std_errors=None)
+
+
+def _here(data: bytes, jobs: list[bytes], workers: int) -> Generator[Outcome, None, None]:
+    if workers == 1:
+        yield from (_run(job, data) for job in jobs)
+        return
+    from joblib.externals import loky  # unlike multiprocessing, it never runs the user's script again
+
+    pool = loky.ProcessPoolExecutor(workers)
+    try:
+        for future in [pool.submit(_run, job, data) for job in jobs]:
+            yield future.result()
+    except loky.BrokenProcessPool as error:
+        raise NetworkError("a process of the sweep died; if memory is short, use fewer processes") from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _on_dask(data: bytes, jobs: list[bytes], dask: Any) -> Generator[Outcome, None, None]:
+    try:
+        import distributed
+    except ModuleNotFoundError as error:
+        raise InputError("a sweep on Dask needs it installed: pip install 'gradmesh[dask]'") from error
+    library: Any = distributed
+    borrowed = isinstance(dask, library.Client)
+    try:
+        client = dask if borrowed else library.Client(dask, set_as_default=False, timeout=10)
+    except (OSError, ValueError, TypeError) as error:
+        raise NetworkError(f"no Dask scheduler answered at {dask}; check its address") from error
+    futures = []
+    try:
+        shared = client.scatter(data, hash=False)
+        futures = [client.submit(_run, job, shared, pure=False) for job in jobs]
+        for future in futures:
+            yield future.result()
+    except (library.KilledWorker, library.CancelledError, TimeoutError) as error:
+        raise NetworkError("the Dask cluster has no worker, or lost one with the sweep's data") from error
+    finally:
+        client.cancel(futures)
+        if not borrowed:
+            client.close()

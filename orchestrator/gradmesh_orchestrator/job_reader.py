@@ -1,0 +1,62 @@
+"""Reads an ended job for the dashboard: `python -m gradmesh_orchestrator.job_reader STATE JOB PAGE`.
+
+It is a process of its own because a large model takes gigabytes as JSON, and holds the interpreter for
+longer than the orchestrator may be silent.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gradmesh_core.graphs import build
+from gradmesh_core.jobs.result import Result
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.measures import COLUMNS
+from gradmesh_orchestrator.store import Job, Store
+from gradmesh_orchestrator.telemetry import drawn
+from gradmesh_orchestrator.view import curve, finite
+from gradmesh_proto import codec
+
+COEFFICIENTS = 200  # past this, only the largest
+
+
+def summary(result: Result) -> dict[str, Any]:
+    found = result.to_json(named=False)
+    found["curve"] = curve([dict(zip(COLUMNS, row, strict=True)) for row in result.history.tolist()])
+    return found | {"parameters": len(result.parameters), "coefficients": _coefficients(result)}
+
+
+def _coefficients(result: Result) -> list[dict[str, Any]]:
+    model, values = result.model, result.parameters
+    if model and model.hidden:
+        return []
+    names = model.encoding.names() if model else range(1, len(values) + 1)
+    classes = model.encoding.labels if model and model.encoding.outputs > 1 else None
+    columns = {"value": values, "error": result.std_errors, "p": result.tests().get("p_values")}
+    return [
+        {"name": (f"{classes[j // len(names)]}: " if classes else "") + str(names[j % len(names)])}
+        | {key: finite(float(column[j])) for key, column in columns.items() if column is not None}
+        for j in np.sort(np.argsort(-np.abs(values))[:COEFFICIENTS])
+    ]
+
+
+def graph(job: Job) -> dict[str, Any]:
+    """For a job whose usage the orchestrator no longer has in memory."""
+    spec = Spec.of(job.spec)
+    links = build(job.sites, spec.topology, spec.weights, spec.seed, job.closed).links
+    return {"links": drawn(links), "all_links": len(links)}
+
+
+def page(store: Store, job_id: str, name: str) -> bytes:
+    if name == "graph" and (job := store.job(job_id)):
+        return json.dumps(graph(job)).encode()
+    result = Result.from_record(codec.unpack(b"".join(store.result(job_id))))
+    return result.to_file() if name == "model" else json.dumps(summary(result)).encode()
+
+
+if __name__ == "__main__":
+    folder, job_id, name = sys.argv[1:]
+    sys.stdout.buffer.write(page(Store(Path(folder)), job_id, name))

@@ -1,0 +1,1 @@
+"""A service's HTTP side: probes, pages and Prometheus series."""

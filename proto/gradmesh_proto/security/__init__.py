@@ -1,0 +1,1 @@
+"""The federation's authority, and the identities that it issues."""

@@ -1,0 +1,166 @@
+"""The update rules against a dense transcription of their equations, and what every run must keep."""
+
+import copy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import equations
+from gradmesh_core.errors import InputError
+from gradmesh_core.graphs import build
+from gradmesh_core.jobs import kinds as job
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.recipes import CURVATURE, GOSSIP
+from gradmesh_core.simulator import drive
+from small_jobs import Logistic, fit, weights
+
+P, STEP, K = Logistic(), 0.1, 50
+FORMS = ["cta", "semi-atc", "atc"]
+graphs = pytest.mark.parametrize("topology", ["path", "exponential"])
+
+
+def same(found, wanted):
+    assert_allclose(found, wanted, rtol=0, atol=1e-12)
+
+
+@graphs
+@pytest.mark.parametrize("form", FORMS)
+def test_tracking_follows_its_equations(form, topology):
+    found = P.state(K, algorithm="gt", form=form, step=STEP, topology=topology).x
+    same(found, equations.tracking(form, weights(P.n, topology), P.gradients, P.start, STEP, K))
+
+
+@graphs
+@pytest.mark.parametrize(
+    ("schedule", "step"),
+    [("constant", STEP), ("decay:3", lambda k: STEP / (k + 3)), ("sqrt", STEP * (P.n / K) ** 0.5)],
+)
+def test_dgd_follows_its_equation_under_each_schedule(schedule, step, topology):
+    found = P.state(K, algorithm="dgd", step=STEP, schedule=schedule, topology=topology).x
+    same(found, equations.dgd(weights(P.n, topology), P.gradients, P.start, step, K))
+
+
+def test_local_descent_never_mixes():
+    same(
+        P.state(K, algorithm="local", step=STEP).x, equations.dgd(np.eye(P.n), P.gradients, P.start, STEP, K)
+    )
+
+
+@graphs
+@pytest.mark.parametrize("algorithm", ["gt", "dgd"])
+def test_local_steps_follow_their_equations(algorithm, topology):
+    found = P.state(K, algorithm=algorithm, local_steps=3, step=STEP, topology=topology).x
+    W = weights(P.n, topology)
+    same(found, equations.local_tracking(W, P.gradients, P.start, STEP, K, 3, corrected=algorithm == "gt"))
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("mixing", "order"), [("chebyshev:2", 2), ("chebyshev:5", 5), ("chebyshev", 3)])
+def test_chebyshev_mixing_is_the_polynomial(mixing, order, form):
+    W = equations.chebyshev(weights(P.n, "path"), order)
+    found = P.state(K, algorithm="gt", form=form, step=STEP, topology="path", mixing=mixing).x
+    same(found, equations.tracking(form, W, P.gradients, P.start, STEP, K))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_momentum_is_a_heavy_ball_on_the_gradient(form):
+    m = np.zeros((P.n, 4))
+
+    def with_momentum(x):
+        m[:] = 0.6 * m + P.gradients(x)
+        return m.copy()
+
+    found = P.state(K, algorithm="gt", form=form, step=STEP, momentum=0.6, topology="ring").x
+    same(found, equations.tracking(form, weights(P.n, "ring"), with_momentum, P.start, STEP, K))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_prox_comes_last_so_zeros_are_exact(form):
+    def prox(x):
+        return np.sign(x) * np.maximum(np.abs(x) - STEP * 0.1 * np.array([0, 1, 1, 1]), 0)
+
+    found = P.state(K, algorithm="gt", form=form, step=STEP, l1=0.1, topology="ring").x
+    same(found, equations.tracking(form, weights(P.n, "ring"), P.gradients, P.start, STEP, K, prox))
+    assert (found == 0).any()
+
+
+@graphs
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("algorithm", [name for name in GOSSIP if name.startswith("gt")])
+def test_the_trackers_mean_is_the_estimates_mean(algorithm, form, topology):
+    s = P.state(23, algorithm=algorithm, form=form, topology=topology)
+    same(s.y.mean(axis=0), s.v.mean(axis=0))
+    assert np.abs(s.y - s.v).max() > 1e-3
+
+
+@pytest.mark.parametrize("algorithm", ["local", "dgd", "gt"])
+def test_one_node_is_centralized_gradient_descent(algorithm):
+    alone, x = Logistic([40]), np.zeros((1, 4))
+    for _ in range(K):
+        x = x - STEP * alone.gradients(x)
+    result = fit(alone.sites, algorithm=algorithm, step=STEP, tol=0, iterations=K, **alone.options)
+    same(result.parameters, x[0])
+    assert result.rounds == 0
+    assert any("centralized GD" in note for note in result.notes)
+
+
+def test_the_trace_has_the_talks_measures():
+    job = {"algorithm": "gt", "step": STEP, "topology": "ring", "find_optimum": True}
+    s, best = P.state(K, **job), fit(P.sites, **P.options).parameters
+    trace = fit(P.sites, tol=0, iterations=K, **job | P.options).trace
+    mean = s.x.mean(axis=0)
+    wanted = {
+        "iteration": K,
+        "gradients": (K + 1) * np.mean(P.sizes),
+        "stationary_gap": np.sum(P.gradients(np.tile(mean, (P.n, 1))).mean(axis=0) ** 2),
+        "agreement_error": s.x.var(axis=0).sum(),
+        "tracking_error": s.y.var(axis=0).sum(),
+        "residual": np.sum((s.x - best) ** 2) / P.n,
+        "optimality_gap": trace["objective"][-1] - fit(P.sites, **P.options).objective,
+    }
+    assert {name: trace[name][-1] for name in wanted} == pytest.approx(wanted, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"algorithm": name} for name in (*GOSSIP, *CURVATURE)]
+    + [
+        {"algorithm": "gt", "local_steps": 3},
+        {"algorithm": "gt", "mixing": "chebyshev", "l1": 0.01},
+        {"algorithm": "gt-svrg", "inner_end": "average", "inner": 7, "momentum": 0.5},
+        {"algorithm": "gt-dsgd", "noise": 0.1, "hidden": 3},
+        {"algorithm": "gt", "family": "poisson", "l2": 0, "form": "cta"},
+    ],
+    ids=lambda options: "-".join(map(str, options.values())),
+)
+def test_resuming_from_any_check_gives_the_same_bits(options):
+    spec = Spec.of(P.options | {"topology": "ring", "iterations": 90, "tol": 0} | options)
+    network, states = build(list(P.sites), "ring"), []
+
+    def run(watch=None, saved=None):
+        return drive(job.run(spec, network.mesh, dict(P.sites), saved=saved), network.operator(), watch)
+
+    whole = run(watch=lambda check: states.append(copy.deepcopy(check.state)))
+    assert whole.status == "completed"
+    for state in (states[0], states[3], states[-2], states[-1]):
+        resumed = run(saved=state)
+        assert_array_equal(resumed.parameters, whole.parameters)
+        assert_array_equal(resumed.history, whole.history)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"algorithm": "dgd", "form": "cta"}, "has none"),
+        ({"algorithm": "gt", "batch": 4}, "full gradients"),
+        ({"algorithm": "gt-saga", "noise": 1}, "needs rows"),
+        ({"local_steps": 2, "l1": 0.1}, "--local-steps"),
+        ({"local_steps": 2, "form": "cta"}, "semi-atc"),
+        ({"mixing": "chebyshev", "topology": "directed-ring"}, "symmetric"),
+        ({"algorithm": "gt-saga", "step": "theory"}, "only for"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(options, cause):
+    with pytest.raises(InputError, match=cause):
+        fit(P.sites, **P.options | options)

@@ -1,0 +1,127 @@
+"""`gradmesh reproduce`, and the figures and files of a trace."""
+
+import argparse
+import csv
+import json
+import math
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from sklearn.datasets import dump_svmlight_file
+
+import support
+from gradmesh.cli.reproduce import register
+from gradmesh.present import figures
+from gradmesh.reproduce import experiments
+from gradmesh.reproduce.claims import Claim
+from gradmesh.reproduce.rows import generated_rows
+from gradmesh_core.errors import ConvergenceError, InputError
+from gradmesh_core.methods.gossip import rules
+from small_jobs import Logistic, fit
+
+
+def parser():
+    commands = argparse.ArgumentParser().add_subparsers()
+    register(commands)
+    return commands.choices["reproduce"]
+
+
+def reproduce(*words):
+    args = parser().parse_args(list(map(str, words)))
+    args.run(args)
+
+
+def test_a_quick_subset_holds_and_is_drawn(tmp_path, capsys):
+    reproduce("--out", tmp_path / "new", "--only", "dgd, tracking", "--json")
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["holds"]
+    assert {claim["experiment"] for claim in printed["claims"]} == {"dgd", "tracking"}
+    for name in ("dgd", "tracking"):
+        assert (tmp_path / "new" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_method_that_does_not_track_fails_its_claims(tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(rules.FORMS, "semi-atc", rules.dgd)
+    with pytest.raises(ConvergenceError, match="claims failed, in: tracking"):
+        reproduce("--out", tmp_path, "--only", "tracking")
+    failed = [line for line in capsys.readouterr().out.splitlines() if "FAILS" in line]
+    assert any("rounding level" in line for line in failed)
+
+
+@pytest.mark.parametrize("measured", [math.nan, math.inf, 0.99])
+def test_a_measurement_that_failed_is_no_proof(measured):
+    assert not Claim("", measured, least=1).holds
+
+
+def test_the_help_names_every_experiment():
+    assert ", ".join(experiments(generated_rows())) in parser().format_help()
+
+
+def test_bad_input_is_refused_before_any_work(tmp_path):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    dump_svmlight_file(X, np.arange(300) % 3, str(tmp_path / "three"), zero_based=False)
+    dump_svmlight_file(X[:9], np.arange(9) % 2, str(tmp_path / "short"), zero_based=False)
+    (tmp_path / "table.csv").write_text("a,b\n1,2\n")
+    for words, cause in (
+        (["--only", "dgd,nothing"], "no experiment 'nothing'"),
+        (["--data", tmp_path / "absent"], "cannot read"),
+        (["--data", tmp_path / "three"], "3 classes"),
+        (["--data", tmp_path / "short"], "9 rows"),
+        (["--data", tmp_path / "table.csv"], "LIBSVM"),
+        (["--out", tmp_path / "table.csv"], "cannot make the folder"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            reproduce("--out", tmp_path / "out", *words)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.soak
+def test_every_claim_holds(tmp_path):
+    reproduce("--out", tmp_path)
+    assert len(list(tmp_path.glob("*.png"))) == 10
+
+
+@pytest.mark.soak
+def test_the_finite_sum_claims_hold_on_a9a(tmp_path, capsys):
+    reproduce("--out", tmp_path, "--only", "variance,speedup,sarah", "--data", support.data("libsvm/a9a"))
+    assert "claims hold" in capsys.readouterr().out
+
+
+def trace(**options):
+    problem = Logistic()
+    return fit(problem.sites, topology="ring", **problem.options | options).trace
+
+
+@pytest.mark.parametrize(
+    ("options", "count"), [({}, 1), ({"algorithm": "dgd"}, 2), ({"algorithm": "gt", "find_optimum": True}, 5)]
+)
+def test_a_trace_gets_a_log_panel_for_each_measure_that_it_has(options, count):
+    assert [panel.get_yscale() for panel in figures.plot_trace(trace(**options)).axes] == ["log"] * count
+
+
+def test_a_title_stays_text_and_a_wild_trace_is_drawn(tmp_path):
+    from matplotlib import rc_context
+
+    title = r"$\frac$ <b> $5 \$"
+    wild = {"iteration": np.arange(5.0), "stationary_gap": np.array([1, 0, 1e300, np.inf, np.nan])}
+    with rc_context({"svg.fonttype": "none"}):
+        figures.save(figures.plot_trace(wild, title), tmp_path / "trace.svg")
+    assert title in ElementTree.parse(tmp_path / "trace.svg").getroot().itertext()
+
+
+@pytest.mark.parametrize("name", ["trace.txt", "trace", "absent/trace.png"])
+def test_a_bad_path_for_a_figure_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="trace"):
+        figures.save(figures.plot_trace(trace()), tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_written_trace_reads_back_bit_for_bit(tmp_path):
+    written = trace(algorithm="gt")
+    figures.write_trace(written, tmp_path / "trace.csv")
+    with (tmp_path / "trace.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert (rows[1]["iteration"], rows[0]["tracking_error"]) == ("10", "")
+    for name, values in written.items():
+        np.testing.assert_array_equal([float(row[name] or "nan") for row in rows], values)

@@ -1,0 +1,42 @@
+"""`python tests/helpers/stored_state.py FOLDER` keeps the state of a federation that was killed in mid-job.
+
+Run it once for each new version of the checkpoint or the orchestrator's format, and commit the folder.
+"""
+
+import shutil
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from faults import Rig
+
+SITES = ["north", "south"]
+JOB = {"target": "y", "algorithm": "gt-saga", "check_every": 20, "checkpoint_every": 0}
+
+
+def keep(folder):
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    for name in SITES:
+        x = rng.integers(0, 10, (12, 2))
+        rows = np.column_stack([x, x @ [2, -1] + rng.normal(size=12)])
+        np.savetxt(folder / f"{name}.csv", rows, "%.3g", ",", header="a,b,y", comments="")
+    with tempfile.TemporaryDirectory() as scratch, Rig(Path(scratch)) as rig:
+        rig.add_all({name: folder / f"{name}.csv" for name in SITES})
+        rig.run(SITES, target="y")
+        rig.caught("north", "round", 2 * 25, SITES, JOB)
+        for name in rig.processes:
+            rig.kill(name)
+        for name in SITES:
+            shutil.copytree(rig.state(name) / "jobs", folder / f"{name}-state" / "jobs")
+        (folder / "hub-state").mkdir()
+        with closing(sqlite3.connect(rig.state("hub") / "orchestrator.sqlite")) as database:
+            database.execute("VACUUM INTO ?", [str(folder / "hub-state" / "orchestrator.sqlite")])
+
+
+if __name__ == "__main__":
+    keep(Path(sys.argv[1]).resolve())

@@ -1,0 +1,167 @@
+"""The HTTP server's rules, over real sockets."""
+
+import asyncio
+import contextlib
+import socket
+import subprocess
+import sys
+import threading
+
+import pytest
+import uvloop
+
+from federation import until
+from fetching import get
+from gradmesh_core.errors import InputError, NetworkError
+from gradmesh_proto import channels
+from gradmesh_proto.monitoring import http
+
+TOKEN = "a-token-of-enough-length"
+LARGE = bytes(range(256)) * (1 << 16)
+
+
+async def pages(path):
+    if path == "/broken":
+        raise KeyError("a secret")
+    return {"/": http.Reply(b"front"), "/large": http.Reply(LARGE)}.get(path)
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a server on a loop of its own, and gives its address."""
+    loop, stack = uvloop.new_event_loop(), contextlib.AsyncExitStack()
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+
+    def start(host="127.0.0.1", token=None, port=0, ready=lambda: True):
+        serving = http.serving(channels.join_address(host, port), token, tmp_path, pages, ready)
+        port = asyncio.run_coroutine_threadsafe(stack.enter_async_context(serving), loop).result()
+        return channels.join_address("127.0.0.1" if channels.is_wildcard(host) else host, port)
+
+    yield start
+    for last in (stack.aclose(), asyncio.sleep(0)):
+        asyncio.run_coroutine_threadsafe(last, loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
+
+
+def connect(address):
+    return socket.create_connection(channels.split_address(address), timeout=30)
+
+
+def test_loopback_answers_only_to_loopback_names(serve):
+    address = serve()
+    for host in (address, "localhost", "LOCALHOST:8000", "[::1]:80", "[::1]"):
+        assert get(address, "/", Host=host).body == b"front", host
+    for host in ("example.org", "localhost.example.org", "127.0.0.1.example.org:80", "0.0.0.0", ""):
+        assert get(address, "/", Host=host).status == 403, host
+
+
+def test_probes_need_no_token_and_take_any_host(serve):
+    ready = []
+    for address in (serve(ready=lambda: ready), serve(token=TOKEN, ready=lambda: ready)):
+        ready.clear()
+        assert get(address, "/healthz", Host="pod.example").body == b"ok\n"
+        assert get(address, "/readyz", Host="pod.example").status == 503
+        ready.append(True)
+        assert get(address, "/readyz", Host="pod.example").body == b"ok\n"
+
+
+def test_any_other_address_gets_a_token_that_lasts(serve, tmp_path):
+    address, file = serve("0.0.0.0"), tmp_path / "http-token"
+    assert file.stat().st_mode & 0o777 == 0o600
+    bearer = {"Authorization": f"Bearer {file.read_text().strip()}", "Host": "hub.example"}
+    for one in (address, serve("0.0.0.0")):
+        assert get(one, "/", Host="localhost").status == 401
+        assert get(one, "/", **bearer).body == b"front"
+
+
+def test_only_the_whole_token_opens_a_page(serve):
+    address = serve(token=TOKEN)
+    for wrong in ("", "Bearer", "Bearer é", f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}x", f"Basic {TOKEN}"):
+        assert get(address, "/", Authorization=wrong).status == 401, wrong
+    for path in ("/?token=", "/?token=%ff", f"/?token={TOKEN[:-1]}", "/absent", "/healthz/../large"):
+        assert get(address, path).status == 401, path
+
+
+def test_a_browser_swaps_the_token_for_a_cookie(serve):
+    address, other = serve(token=TOKEN), serve(token=TOKEN[::-1])
+    reply = get(address, f"/?token={TOKEN}")
+    cookie, *flags = reply.headers["Set-Cookie"].split("; ")
+    assert (reply.status, reply.headers["Location"], flags) == (303, "./", ["HttpOnly", "SameSite=Lax"])
+    assert TOKEN not in cookie
+    assert get(address, "/", Cookie=f"odd={{; {cookie}").body == b"front"
+    assert get(address, "/", Cookie=cookie[:-1]).status == get(other, "/", Cookie=cookie).status == 401
+
+
+def test_it_is_read_only(serve):
+    address = serve()
+    assert {get(address, "/", method).status for method in ("POST", "PUT", "DELETE", "OPTIONS")} == {405}
+    with connect(address) as caller:
+        caller.sendall(b"HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        answer = caller.makefile("rb").read()
+    assert b"Content-Length: 5\r\n" in answer and answer.endswith(b"\r\n\r\n")
+
+
+def test_bad_requests_and_broken_pages_harm_no_other(serve):
+    address = serve()
+    for junk in (b"\x16\x03\x01\x02\x00\r\n\r\n", b"GET //[ HTTP/1.1\r\nHost: localhost\r\n\r\n"):
+        with connect(address) as caller:
+            caller.sendall(junk)
+            assert caller.recv(100).startswith(b"HTTP/1.1 400")
+    with connect(address) as caller, pytest.raises(ConnectionError):
+        for _ in range(1000):  # a header with no end
+            caller.sendall(b"GET / HTTP/1.1\r\n" + b"x" * 100_000)
+    broken = get(address, "/broken")
+    assert broken.status == 500 and b"secret" not in broken.body
+    assert get(address, "/absent").status == 404
+    assert get(address, "/large").body == LARGE
+
+
+def test_silent_callers_cannot_shut_others_out(serve, monkeypatch):
+    monkeypatch.setattr(http, "PATIENCE", 600)
+    address = serve()
+    with contextlib.ExitStack() as stack:
+        silent = [stack.enter_context(connect(address)) for _ in range(http.CALLERS + 5)]
+        assert get(address, "/").body == b"front"
+        assert silent[0].recv(1) == b""
+
+
+def test_stalled_readers_are_few_and_are_dropped(serve, monkeypatch):
+    monkeypatch.setattr(http, "READERS", 2)
+    monkeypatch.setattr(http, "PATIENCE", 1.5)
+    address = serve()
+    with connect(address) as first, connect(address) as second:
+        for caller in (first, second):
+            caller.sendall(b"GET /large HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            caller.recv(1)
+        assert (get(address, "/").status, get(address, "/healthz").status) == (503, 200)
+        until(lambda: get(address, "/").status == 200)
+        assert len(first.makefile("rb").read()) < len(LARGE)
+
+
+def test_ipv6(serve):
+    assert get(serve("::1"), "/").body == b"front"
+    assert get(serve("::"), "/").status == 401  # reached over IPv4
+
+
+def test_a_taken_port_is_one_line(serve):
+    address = serve()
+    with pytest.raises(NetworkError, match=f"^cannot listen on {address}: Address already in use; choose"):
+        serve(port=channels.split_address(address)[1])
+
+
+@pytest.mark.parametrize("content", [None, b"", b"short\n", b"two words, and long enough", b"x" * 2000])
+def test_a_bad_token_file_is_refused(tmp_path, content):
+    if content is not None:
+        (tmp_path / "token").write_bytes(content)
+    with pytest.raises(InputError, match="token"):
+        http.read_token(tmp_path / "token")
+
+
+def test_no_service_loads_http_until_it_is_asked_to():
+    code = "import sys, gradmesh.cli.services, gradmesh_agent.agent, gradmesh_orchestrator.server\n"
+    code += "assert not {'h11', 'prometheus_client'} & set(sys.modules)\n"
+    code += "import gradmesh_orchestrator.web; assert 'plotly' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,65 @@
+"""The guide's commands, as typed; and the reference against the code."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from federation import HEART_ANSWER, free_port, hospitals
+from gradmesh.cli import parser
+from gradmesh_core.jobs.spec import Spec
+from pooled import pooled
+from support import ROOT
+
+
+def test_the_guide_fits_locally_and_then_twice_on_standing_agents(tmp_path):
+    for name, file in hospitals().items():
+        shutil.copy(file, tmp_path / f"{name}.csv")
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL))
+    script = script.replace("7400", str(free_port())).replace("7480", str(free_port()))
+    shell = subprocess.Popen(
+        ["bash", "-ec", script + "kill $(jobs -p); wait"],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    try:
+        output, _ = shell.communicate(timeout=120)
+    finally:
+        if shell.returncode != 0:
+            os.killpg(shell.pid, signal.SIGKILL)
+    assert shell.returncode == 0
+    assert re.search(r"switzerland +idle", output)
+    models = {path.stem: json.loads(path.read_text())["coefficients"] for path in tmp_path.glob("*.json")}
+    assert models["model"] == pytest.approx(HEART_ANSWER, abs=1e-6)
+    assert models["tracked"] == pytest.approx(HEART_ANSWER, abs=1e-6)
+    rows = pd.concat(pd.read_csv(file, na_values="?", skipinitialspace=True) for file in hospitals().values())
+    rows = rows.dropna(subset="thalach").drop(columns="num")
+    y = rows.pop("thalach").to_numpy()
+    np.testing.assert_allclose(
+        list(models["pulse"].values()), pooled("linear", rows.fillna(rows.mean()).to_numpy(), y)
+    )
+    assert len(pd.read_csv(tmp_path / "predictions.csv")) == 200
+
+
+def test_the_reference_has_every_command_and_job_option():
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert all(f"`{name}" in reference for name in parser()._subparsers._group_actions[0].choices)
+    assert [item.name for item in fields(Spec) if item.metadata["help"] not in reference] == []
+
+
+def test_every_link_between_the_docs_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
