@@ -1,4 +1,4 @@
-"""Large CSV files, read by DuckDB once their layout is known. Whatever is in doubt is handed back."""
+"""Large CSV files, read by DuckDB once their layout is known. A doubtful file goes to the csv module."""
 
 import gzip
 import re
@@ -16,7 +16,7 @@ from gradmesh_core.data.readers.lines import is_gzip, lines
 from gradmesh_core.data.table import Column, Dates, Table, Text, as_number
 from gradmesh_core.errors import InputError
 
-_UNDERSCORE = re.compile(rb"_(?<=\d_)\d")  # quick, as it starts with a literal
+_UNDERSCORE = re.compile(rb"_(?<=\d_)\d")  # a quick first test, as it starts with a literal
 _UNDERSCORED_NUMBER = re.compile(rb"\b(?:\d++[eE])?\d++_\d")
 
 
@@ -31,8 +31,8 @@ def read(path: Path, separator: str, layout: Layout, sample: list[list[str]], wh
     texts = [name for name, kind in types.items() if kind == "VARCHAR"]
     if not first:
         return None
-    separators, is_lax = _survey(path, separator)
-    if is_lax:
+    separators, has_false_numbers = _scan_bytes(path, separator)
+    if has_false_numbers:
         return None
     missing = {cell for cells in first for cell in set(cells) if is_missing(cell.strip())} | {"", "?", "NA"}
     options = f"""
@@ -67,8 +67,10 @@ def read(path: Path, separator: str, layout: Layout, sample: list[list[str]], wh
     above = sum(line.count(separator) for line in islice(lines(path), layout.start - 1))
     if separators != above + rows * (layout.width - 1):
         return None  # DuckDB forgives a row one cell too long if that cell is missing
-    sound = [column for column in columns if column is not None]
-    return layout.table(rows, sound) if len(sound) == layout.width and _has_no_blank(rows, sound) else None
+    checked = [column for column in columns if column is not None]
+    return (
+        layout.table(rows, checked) if len(checked) == layout.width and _has_no_blank(rows, checked) else None
+    )
 
 
 def _is_plain(cells: tuple[str, ...], mark: str | None) -> bool:
@@ -79,7 +81,7 @@ def _is_plain(cells: tuple[str, ...], mark: str | None) -> bool:
     return bool(filled) and all(as_number(cell) is not None for cell in filled)
 
 
-def _survey(path: Path, separator: str) -> tuple[int, bool]:
+def _scan_bytes(path: Path, separator: str) -> tuple[int, bool]:
     """How many separators the file holds, and whether it may hold 1_2 or +-3, which DuckDB calls numbers."""
     count = 0
     with (gzip.open if is_gzip(path) else open)(path, "rb") as file:

@@ -39,7 +39,7 @@ BOOLEANS = {"false": 0.0, "true": 1.0}
 _NUMERAL = re.compile(r"[-+−]?(?:\d{1,3}(?:[.,\s'’]\d{3})++|\d*+)(?:[.,]\d*+)?(?<=[\d.])(?:[eE][-+]?\d+)?")
 _WITH_UNIT = re.compile(r"[-+−(]?[$€£¥]\s?[-\d.,]+\)?|[-+−]?[\d.,]+\s?[%$€£¥]")
 _INFINITE = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
-_EITHER_WAY = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234
+_AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234
 _DECIMAL = {mark: re.compile(rf"[-+−]?\d*[{mark}]\d+(?:[eE][-+]?\d+)?") for mark in ".,"}
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}\s'’])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d+)?")
@@ -75,11 +75,11 @@ def is_value(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that most cells prove, if any does. 1,234 proves nothing."""
-    telling = [cell for cell in cells if not _EITHER_WAY.fullmatch(cell)]
+    evidence = [cell for cell in cells if not _AMBIGUOUS.fullmatch(cell)]
     points, commas = (
         sum(
             mark in cell and bool(_DECIMAL[mark].fullmatch(cell) or _GROUPED[mark].fullmatch(cell))
-            for cell in telling
+            for cell in evidence
         )
         for mark in ".,"
     )
@@ -152,10 +152,11 @@ def _is_meant_as_number(cell: str) -> bool:
 
 def _numbers(values: list[str], mark: str | None) -> list[float | str]:
     """Each value of a numeric column as a number, or else the reason that it is none."""
-    decimal, other = ",." if mark == "," else ".,"
+    decimal = mark or "."
+    other = "." if decimal == "," else ","
     # 1,234 is a thousand beside 1,234.5 or 1,234,567, and among whole numbers where decimals take points.
     thousands = any(
-        other in value and _GROUPED[decimal].fullmatch(value) and not _EITHER_WAY.fullmatch(value)
+        other in value and _GROUPED[decimal].fullmatch(value) and not _AMBIGUOUS.fullmatch(value)
         for value in values
     ) or (mark == "." and not any("." in value for value in values))
 
@@ -163,7 +164,7 @@ def _numbers(values: list[str], mark: str | None) -> list[float | str]:
         value = value.replace("−", "-").replace("．", ".")
         if is_missing(value):
             return math.nan
-        if other in value and not thousands and _EITHER_WAY.fullmatch(value):
+        if other in value and not thousands and _AMBIGUOUS.fullmatch(value):
             return f"is ambiguous: its '{other}' may mark decimals or thousands"
         if grouped := _GROUPED[decimal].fullmatch(value):
             value = value.replace(grouped[1], "")

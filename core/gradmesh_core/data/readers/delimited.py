@@ -17,19 +17,18 @@ from gradmesh_core.errors import InputError
 
 ONE_COLUMN = "\x1f"  # a separator that no file holds
 SEPARATORS = "\t;|, " + ONE_COLUMN  # the earlier wins a tie; a space stands for any run of spaces and tabs
-LARGE_BYTES = (
-    8_000_000  # below this, the csv module is done before DuckDB has loaded; columns add to its start
-)
+# Below this size, the csv module has finished before DuckDB has loaded. Each column slows DuckDB's start.
+LARGE_BYTES = 8_000_000
 
 
 def read(path: Path, named: Collection[str]) -> Table:
     top = head(path)
     text = "".join(top)
     present = [separator for separator in SEPARATORS if separator in text + ONE_COLUMN]
-    separator = max(present, key=lambda separator: _merit(separator, top, named))
+    separator = max(present, key=lambda separator: _separator_score(separator, top, named))
     first = _first_records(top, separator)
     if len(grid.trimmed(first)) < 2:
-        list(records(top, separator))  # a fault this early is the cause of whatever else seems wrong
+        list(records(top, separator))  # raises a quoting error, which is why so few rows were found
     layout = grid.find_layout(first, named, "line")
 
     def where(row: int) -> str:
@@ -77,7 +76,7 @@ def _first_records(top: list[str], separator: str) -> list[Record]:
     return found
 
 
-def _merit(separator: str, top: list[str], named: Collection[str]) -> float:
+def _separator_score(separator: str, top: list[str], named: Collection[str]) -> float:
     """How well a separator cuts: into rows of one width, into numbers, and into the job's names."""
     rows = [cells for _, cells in grid.trimmed(_first_records(top, separator))]
     width = grid.usual_width(rows)
@@ -88,5 +87,5 @@ def _merit(separator: str, top: list[str], named: Collection[str]) -> float:
     regular = len(whole) / (len(rows) + 1) * (1 if width > 1 else 0.4)
     sample = [cell for cells in whole[-20:] for cell in cells]
     numeric = sum(is_numeral(cell) or is_missing(cell) for cell in sample) / len(sample)
-    names = grid.sought(named, width)
+    names = grid.header_names(named, width)
     return regular + numeric / 2 + any(key(cell) in names for cells in whole[:5] for cell in cells)

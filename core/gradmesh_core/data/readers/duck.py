@@ -1,16 +1,11 @@
-"""A DuckDB that reads one local file and nothing else, and Parquet through it."""
+"""A DuckDB that reads one local file and nothing else."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.readers.cells import from_cells, from_numbers
-from gradmesh_core.data.readers.names import check_width, named_table
-from gradmesh_core.data.table import Column, Dates, Table
 from gradmesh_core.errors import InputError
 
 _SETTINGS: dict[str, Any] = {
@@ -20,7 +15,6 @@ _SETTINGS: dict[str, Any] = {
     "temp_directory": "",  # rows never spill to disk
     "threads": 1,  # agents share the cores, and each thread holds buffers of its own
 }
-_NUMBERS = ("BOOLEAN", "DECIMAL", "DOUBLE", "FLOAT", "INT", "INTEGER")
 
 
 @contextmanager
@@ -52,29 +46,3 @@ def spellings(database: Any, column: str, table: str) -> tuple[list[str], Array]
     database.execute(f"CREATE TYPE {column}_spelling AS ENUM ({distinct})")
     ((cells,),) = database.execute(f"SELECT enum_range(NULL::{column}_spelling)").fetchall()
     return cells, fetch(database, [f"enum_code({cell}::{column}_spelling)"], table)[0]
-
-
-def read_parquet(path: Path) -> Table:
-    with opened(path) as (database, file):
-        source = f"read_parquet({file})"
-        schema = database.execute(f"DESCRIBE FROM {source}").fetchall()
-        check_width(len(schema))
-        kinds = [kind.partition("(")[0] if "[" not in kind else "LIST" for _, kind, *_ in schema]
-        numeric = [j for j, kind in enumerate(kinds) if kind.endswith(_NUMBERS)]
-        found = {}
-        step = len(numeric) // 8 + 1  # DuckDB holds what it fetches about three times over
-        for batch in (numeric[start : start + step] for start in range(0, len(numeric), step)):
-            for j, numbers in zip(
-                batch, fetch(database, [f"#{j + 1}::DOUBLE" for j in batch], source), strict=True
-            ):
-                found[j] = from_numbers(np.ma.filled(numbers, np.nan))
-
-        def column(j: int) -> Column:
-            if j in found:
-                return found[j]
-            if kinds[j].startswith(("DATE", "TIME", "INTERVAL")):
-                return Dates()
-            return from_cells(fetch(database, [f"coalesce(#{j + 1}::VARCHAR, '')"], source)[0].tolist())
-
-        (rows,) = database.execute(f"SELECT count(*) FROM {source}").fetchone()
-        return named_table(rows, [name for name, *_ in schema], [column(j) for j in range(len(schema))])

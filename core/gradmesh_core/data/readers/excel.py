@@ -6,9 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from gradmesh_core.data.readers import grid
-from gradmesh_core.data.readers.lines import HEAD_LINES
+from gradmesh_core.data.readers.lines import HEAD_LINES, ZIP, starts_with
 from gradmesh_core.data.table import Table, key, spell
 from gradmesh_core.errors import InputError
+
+_XLS = b"\xd0\xcf\x11\xe0"
+
+
+def recognise(path: Path) -> bool:
+    return starts_with(path, ZIP) or starts_with(path, _XLS)
 
 
 def read(path: Path, named: Collection[str]) -> Table:
@@ -50,5 +56,5 @@ def _head(sheet: Any) -> list[grid.Record]:
 
 def _mentions(sheet: Any, named: Collection[str]) -> int:
     """The most of the job's names that one of the sheet's first rows holds."""
-    names = grid.sought(named, sheet.width)
+    names = grid.header_names(named, sheet.width)
     return max((len(names.intersection(map(key, cells))) for _, cells in _head(sheet)), default=-1)

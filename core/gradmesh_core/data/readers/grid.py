@@ -30,7 +30,8 @@ class Layout:
         names = self.names
         if names is None:
             used = max((place for place, column in enumerate(columns, 1) if not is_empty(column)), default=0)
-            names, columns = [str(place + 1) for place in range(used)], columns[:used]
+            names = [str(place + 1) for place in range(used)]
+            columns = columns[:used]
         return named_table(rows, names, columns, self.notes)
 
 
@@ -47,7 +48,7 @@ def usual_width(rows: Iterable[list[str]]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def sought(named: Collection[str], width: int) -> set[str]:
+def header_names(named: Collection[str], width: int) -> set[str]:
     """The names that can only be in a header, as they are not positions."""
     return {key(name) for name in named if not (name.isdecimal() and 1 <= int(name) <= width)}
 
@@ -59,7 +60,7 @@ def find_layout(head: Iterable[Record], named: Collection[str], unit: str) -> La
     rows = [cells for _, cells in records]
     width = usual_width(rows)
     check_width(width)
-    header, first = _Top(rows, width, named).split()
+    header, first = _HeaderFinder(rows, width, named).split()
     check_rows(len(rows) - first)
     notes = []
     if titles := (first if header is None else header):
@@ -72,28 +73,31 @@ def find_layout(head: Iterable[Record], named: Collection[str], unit: str) -> La
     return Layout(names, width if names is None else len(names), records[first][0], mark, unit, notes)
 
 
-class _Top:
-    """The evidence on what the first rows are."""
+class _HeaderFinder:
+    """Tells which of the first rows are titles, the header and units."""
 
     def __init__(self, rows: list[list[str]], width: int, named: Collection[str]) -> None:
-        self.rows, self.width = rows, width
-        self.names = sought(named, width)
+        self.rows = rows
+        self.width = width
+        self.names = header_names(named, width)
         self.by_position = bool(named) and not self.names
         whole = [cells for cells in rows if len(cells) == width]
         self.columns = list(zip(*whole, strict=True))
-        self.used = sum(map(any, self.columns))
+        self.used_columns = sum(map(any, self.columns))
         # The later half of the rows is clear of titles, so it shows which columns hold values.
-        self.valued = [j for j, cells in enumerate(self.columns) if _holds_values(cells[len(cells) // 2 :])]
+        self.value_columns = [
+            j for j, cells in enumerate(self.columns) if _holds_values(cells[len(cells) // 2 :])
+        ]
 
     def split(self) -> tuple[int | None, int]:
         """The positions of the header, if there is one, and of the first row of data."""
         candidates = []
         for i, cells in enumerate(self.rows):
-            if self._is_full(cells) or self._hits(cells):
+            if self._is_full(cells) or self._has_job_name(cells):
                 if not self._is_header(cells):
                     break
                 candidates.append(i)
-                if not self.valued and len(cells) == self.width:
+                if not self.value_columns and len(cells) == self.width:
                     break
         if not candidates:
             return None, next((i for i, cells in enumerate(self.rows) if not self._is_title(cells)), 0)
@@ -104,19 +108,19 @@ class _Top:
     def _rank(self, cells: list[str]) -> tuple[bool, ...]:
         """Of several rows that could be the header, the first with the highest rank is."""
         return (
-            self._hits(cells),
+            self._has_job_name(cells),
             self._is_full(cells) and len(cells) >= self.width - 1,
             not any(map(is_value, cells)),
-            len(set(cells) - {""}) >= self.used,
+            len(set(cells) - {""}) >= self.used_columns,
             len(cells) == self.width,
         )
 
     def _is_full(self, cells: list[str]) -> bool:
-        return 2 * _filled(cells) > self.used
+        return 2 * _filled(cells) > self.used_columns
 
-    def _hits(self, cells: list[str]) -> bool:
+    def _has_job_name(self, cells: list[str]) -> bool:
         """Whether the row holds a name from the job, which is not just a level of its column."""
-        return 2 * _filled(cells) >= min(self.used, 4) and any(
+        return 2 * _filled(cells) >= min(self.used_columns, 4) and any(
             key(cell) in self.names and not self._recurs(j, cell) for j, cell in enumerate(cells)
         )
 
@@ -125,15 +129,15 @@ class _Top:
 
     def _words(self, cells: list[str]) -> int:
         """How many words the row has where other rows have values."""
-        return sum(j < len(cells) and _is_word(cells[j]) for j in self.valued)
+        return sum(j < len(cells) and _is_word(cells[j]) for j in self.value_columns)
 
     def _is_header(self, cells: list[str]) -> bool:
-        if self._hits(cells):
+        if self._has_job_name(cells):
             return True
         if len(cells) != self.width:
             is_comment = cells[0].startswith("#") and (cells[0], len(cells)) != ("#", self.width + 1)
             return not is_comment and not any(map(is_value, cells))
-        if not self.valued:
+        if not self.value_columns:
             levels = sum(self._recurs(j, cell) for j, cell in enumerate(cells))
             if self.names.intersection(map(key, cells)):
                 return levels < self.width
@@ -141,12 +145,12 @@ class _Top:
         numbered = cells[1:] if cells[0] == "" else cells  # pandas calls unnamed columns 0, 1, 2, ...
         if len(numbered) > 3 and numbered == [str(j) for j in range(len(numbered))]:
             return True
-        return self._words(cells) > sum(is_value(cells[j]) for j in self.valued)
+        return self._words(cells) > sum(is_value(cells[j]) for j in self.value_columns)
 
     def _is_title(self, cells: list[str]) -> bool:
         """Whether a row above a table with no header cannot be one of its rows."""
         if len(cells) == self.width:
-            return _filled(cells) == self._words(cells) == 1 < self.used
+            return _filled(cells) == self._words(cells) == 1 < self.used_columns
         return cells[0].startswith("#") or (2 * len(cells) <= self.width and _is_word(cells[0]))
 
     def _is_units(self, cells: list[str]) -> bool:
@@ -154,7 +158,7 @@ class _Top:
         if len(cells) != self.width or any(map(is_value, cells)):
             return False
         has_level = any(_is_word(cell) and self._recurs(j, cell) for j, cell in enumerate(cells))
-        return not has_level and self._words(cells) + sum(cells[j] in DASHES for j in self.valued) >= 3
+        return not has_level and self._words(cells) + sum(cells[j] in DASHES for j in self.value_columns) >= 3
 
 
 def _filled(cells: list[str]) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -23,21 +23,25 @@ _QUERY = re.compile(r"\sqid:\d+")
 
 def recognise(path: Path) -> bool:
     """Whether most of the first lines that have several words are a label and pairs."""
-    rows = [row for row in map(_bare, head(path)) if len(row.split(maxsplit=1)) > 1]
+    rows = [row for row in map(_without_comment, head(path)) if len(row.split(maxsplit=1)) > 1]
     return 2 * sum(bool(_LIKE_A_ROW.fullmatch(row)) for row in rows) > len(rows)
 
 
-def read(path: Path) -> Table:
+def read(path: Path, named: Collection[str]) -> Table:
     from scipy.sparse import csr_array
 
     # An `array` grows in place, so the matrix is never held twice.
-    y, values, indices, counts, places = array("d"), array("d"), array("i"), array("i"), array("q")
+    y = array("d")
+    values = array("d")
+    indices = array("i")
+    counts = array("i")
+    line_numbers = array("q")
     for numbered, rows in _blocks(path):
         pairs = np.array([row.count(":") for row in rows], dtype=np.int32)
         labels, index, value = _parse(rows, pairs, np.array(numbered))
         for whole, part in ((y, labels), (values, value), (indices, index), (counts, pairs)):
             whole.frombytes(part.tobytes())
-        places.extend(numbered)
+        line_numbers.extend(numbered)
     if len(values) > np.iinfo(np.int32).max:
         raise InputError("there are over 2,147,483,647 entries; share the rows among more sites")
     starts = np.cumsum(np.append(0, counts), dtype=np.int32)
@@ -46,13 +50,13 @@ def read(path: Path) -> Table:
     matrix.sort_indices()
     if not matrix.has_canonical_format:
         repeats = np.setdiff1d(np.flatnonzero(np.diff(matrix.indices) == 0) + 1, starts)
-        line = places[int(np.searchsorted(starts, repeats[0])) - 1]
+        line = line_numbers[int(np.searchsorted(starts, repeats[0])) - 1]
         raise InputError(f"line {line} gives a feature twice; keep one value")
     matrix.eliminate_zeros()
     return Table(len(y), {"y": np.array(y)}, matrix, "y")
 
 
-def _bare(line: str) -> str:
+def _without_comment(line: str) -> str:
     """A line without its comment and query number."""
     row = line.partition("#")[0].strip()
     return _QUERY.sub("", row, count=1) if "qid" in row else row
@@ -60,8 +64,10 @@ def _bare(line: str) -> str:
 
 def _blocks(path: Path) -> Iterator[tuple[list[int], list[str]]]:
     """Well-formed rows and their line numbers, a bounded amount at a time."""
-    numbered, rows, size = [], [], 0
-    for line, row in enumerate(map(_bare, lines(path)), 1):
+    numbered = []
+    rows = []
+    size = 0
+    for line, row in enumerate(map(_without_comment, lines(path)), 1):
         if not row:
             continue
         if not _ROW.fullmatch(row):
@@ -71,7 +77,9 @@ def _blocks(path: Path) -> Iterator[tuple[list[int], list[str]]]:
         size += len(row)
         if size > BLOCK_CHARACTERS:
             yield numbered, rows
-            numbered, rows, size = [], [], 0
+            numbered = []
+            rows = []
+            size = 0
     if rows:
         yield numbered, rows
 

@@ -1,4 +1,4 @@
-"""The lines of a text file, which may be gzipped."""
+"""The first bytes of any file, and the lines of a text file, which may be gzipped."""
 
 import gzip
 from collections.abc import Iterator
@@ -8,11 +8,16 @@ from gradmesh_core.errors import InputError
 
 HEAD_LINES = 200
 HEAD_CHARACTERS = 100_000
+ZIP = b"PK\x03\x04"
+
+
+def starts_with(path: Path, signature: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(signature)) == signature
 
 
 def is_gzip(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
+    return starts_with(path, b"\x1f\x8b")
 
 
 def lines(path: Path) -> Iterator[str]:
@@ -27,7 +32,8 @@ def lines(path: Path) -> Iterator[str]:
 def head(path: Path) -> list[str]:
     """Enough of the first lines to tell how the file is laid out."""
     found: list[str] = []
-    filled = size = 0
+    filled = 0
+    size = 0
     for line in lines(path):
         found.append(line)
         filled += not line.isspace()

@@ -1,7 +1,6 @@
-"""Data frames and arrays, in memory or in a NumPy `.npz` file. Neither pandas nor polars is imported."""
+"""Data frames and arrays in memory. Neither pandas nor polars is imported."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,25 +28,11 @@ def read(source: Any) -> Table:
     shape = y.shape if hasattr(y, "shape") else _array(y, "y").shape
     if shape not in ((table.rows,), (table.rows, 1)):
         raise InputError(f"X has {table.rows:,} rows, but y has shape {shape}; give one target for each row")
-    target, taken = "y", set(map(key, table.columns))
+    target = "y"
+    taken = set(map(key, table.columns))
     while target in taken:
         target += "_"
     return replace(table, columns={**table.columns, target: _column(y)}, target=target)
-
-
-def read_npz(path: Path) -> Table:
-    with np.load(path, allow_pickle=False) as arrays:
-        X, y = ([name for name in arrays.files if name.lower() == wanted] for wanted in "xy")
-        if len(X) != 1 or len(y) > 1:
-            raise InputError("it must hold arrays called X and y; save it with numpy.savez(path, X=X, y=y)")
-        try:
-            pair = arrays[X[0]], arrays[y[0]] if y else None
-        except (ValueError, MemoryError) as error:
-            raise InputError(
-                "an array is damaged, too large or of dtype object; save numbers, or text as dtype str",
-                str(error),
-            ) from None
-    return read(pair)
 
 
 def _is_pair(source: Any) -> bool:
@@ -127,6 +112,7 @@ def _sparse(source: Any) -> Matrix:
         X.eliminate_zeros()
     if not (finite := np.isfinite(X.data)).all():
         at = finite.argmin()
-        row, column = np.searchsorted(X.indptr, at, side="right"), X.indices[at] + 1
+        row = np.searchsorted(X.indptr, at, side="right")
+        column = X.indices[at] + 1
         raise InputError(f"row {row}, column {column} of X is not finite; sparse data has no missing values")
     return X
