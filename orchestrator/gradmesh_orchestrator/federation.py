@@ -82,7 +82,9 @@ class Federation:
     def resume(self, job_id: str) -> None:
         """Queue a resumable job again. Any other job is left as it is."""
         if (job := self.job(job_id)).resumable:
-            self._queue(replace(job, state=QUEUED, resumable=False, message="", exit_code=0))
+            self._queue(
+                replace(job, state=QUEUED, resumable=False, message="", error="", error_parts="", exit_code=0)
+            )
 
     def waiting_for(self, job: Job) -> str:
         """One line on what a job waits for, or why it failed."""
@@ -172,7 +174,7 @@ class Federation:
 
     def _conclude(self, running: Running, name: str, outcome: pb.Outcome) -> None:
         if outcome.error:
-            error = GradmeshError(outcome.error)
+            error = GradmeshError(service.unpack_message(outcome.error, outcome.error_parts))
             error.exit_code = outcome.exit_code if outcome.exit_code in (1, 2, 3, 4) else 1
             return self._end(running.job, "failed", error, resumable=outcome.resumable)
         if name != running.root:
@@ -291,10 +293,13 @@ class Federation:
         result: list[bytes] | None = None,
     ) -> None:
         """The end is on disk before any site hears of it, as a site then drops its checkpoints."""
-        message, code = (service.one_line(str(error)), error.exit_code) if error else ("", 0)
-        message += f"; `gradmesh submit --job {job.id}` resumes" * resumable
-        ended = replace(job, state=state, message=message, exit_code=code, has_result=result is not None)
-        self._event(ended, "ended", f"{state}: {message}" if error else state)
+        ended = replace(job, state=state, has_result=result is not None)
+        if error:
+            ended.error = service.one_line(str(error))
+            ended.error_parts = service.pack_message(error.message)
+            ended.message = ended.error + f"; `gradmesh submit --job {job.id}` resumes" * resumable
+            ended.exit_code = error.exit_code
+        self._event(ended, "ended", f"{state}: {ended.message}" if error else state)
         self._change(job, result, **vars(ended) | {"resumable": resumable})
         self.jobs.pop(job.id, None)
         if self.running and self.running.job is job:

@@ -16,6 +16,7 @@ from gradmesh_core.wording import listed
 from gradmesh_orchestrator.members import Member
 from gradmesh_orchestrator.store import Job
 from gradmesh_proto import codec
+from gradmesh_proto.security.mask_ring import partners
 from gradmesh_proto.service import one_line
 from gradmesh_proto.v1 import control_pb2 as pb
 
@@ -65,9 +66,10 @@ class Running:
     def start(self) -> int | None:
         """Hand each site its partners' mask keys. Returns the checkpoint to go back to."""
         held = set.intersection(*(set(ready.checkpoints) for ready in self.ready.values()))
-        checkpoint, ring = max(held, default=None), sorted(self.job.sites)
-        for i, name in enumerate(ring):
-            offers = [self.ready[other].offer for other in {ring[i - 1], ring[(i + 1) % len(ring)]} - {name}]
+        checkpoint = max(held, default=None)
+        names = sorted(self.job.sites)
+        for name in names:
+            offers = [self.ready[other].offer for other in partners(names, name)]
             start = pb.Start(job=self.job.id, epoch=self.job.epoch, checkpoint=checkpoint, offers=offers)
             self.members[name].send(start=start)
         self.started = True

@@ -173,6 +173,8 @@ class Operator:
             spec=json.dumps(options),
             sites=job.sites,
             message=self.federation.waiting_for(job),
+            error=job.error or job.message,
+            error_parts=job.error_parts,
             exit_code=job.exit_code,
             resumable=job.resumable,
             has_result=job.has_result,

@@ -30,7 +30,9 @@ class Job:
     closed: list[int] = field(default_factory=list)  # the places that took no connections at the first start
     topology: str = ""
     lam: float = 0.0
-    message: str = ""  # why it failed
+    message: str = ""  # why it failed, and how to resume it
+    error: str = ""  # why it failed, alone; older records have only `message`
+    error_parts: str = ""  # of `error`, packed
     exit_code: int = 0
     resumable: bool = False
     has_result: bool = False

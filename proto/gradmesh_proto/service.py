@@ -1,20 +1,24 @@
 """What the agent's and the orchestrator's gRPC services have in common."""
 
+import json
 import re
 import time
 from collections.abc import Collection
-from typing import Any
+from typing import Annotated, Any
 
 import grpc
+import msgspec
 from grpc_health.v1 import health, health_pb2_grpc
 
 from gradmesh_core import VERSION
-from gradmesh_core.wording import printable
+from gradmesh_core.wording import Message, Option, printable
 from gradmesh_proto import channels
 from gradmesh_proto.security.identity import Principal, date
 
 PROTOCOL = 1  # rises whenever two releases would not compute the same rounds together
 JOB_ID = re.compile(r"[0-9a-z][0-9a-z-]{0,39}")  # it names a folder at every site
+MAX_PARTS = 16_000  # characters of a message's packed parts
+_OptionName = Annotated[str, msgspec.Meta(pattern="^[a-z][a-z0-9_]*$")]
 
 
 def add_health(server: grpc.aio.Server) -> None:
@@ -53,3 +57,22 @@ async def check_protocol(context: Any, who: str, protocol: int, version: str) ->
 def one_line(text: str, most: int = 1000) -> str:
     """Another party's text, fit for a log or a terminal."""
     return printable(text[:most])
+
+
+def pack_message(message: str) -> str:
+    """A Message's parts as JSON, to send beside its text. Empty if it names no option."""
+    parts = Message(message).parts
+    return json.dumps(parts) if any(isinstance(part, Option) for part in parts) else ""
+
+
+def unpack_message(text: str, parts: str) -> Message:
+    """Another party's message, as one line. Its parts count only if they spell the same text."""
+    plain = Message(one_line(text))
+    if len(parts) > MAX_PARTS:
+        return plain
+    try:
+        decoded = msgspec.json.decode(parts, type=list[str | tuple[_OptionName, bool]])
+    except msgspec.DecodeError:
+        return plain
+    message = Message.from_parts(printable(part) if isinstance(part, str) else part for part in decoded)
+    return message if message == plain else plain

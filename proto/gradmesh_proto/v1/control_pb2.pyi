@@ -194,7 +194,7 @@ class Measures(_message.Message):
     def __init__(self, values: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Outcome(_message.Message):
-    __slots__ = ("job", "epoch", "offset", "result", "more", "error", "exit_code", "resumable")
+    __slots__ = ("job", "epoch", "offset", "result", "more", "error", "exit_code", "resumable", "error_parts")
     JOB_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
@@ -203,6 +203,7 @@ class Outcome(_message.Message):
     ERROR_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
     RESUMABLE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_PARTS_FIELD_NUMBER: _ClassVar[int]
     job: str
     epoch: int
     offset: int
@@ -211,7 +212,8 @@ class Outcome(_message.Message):
     error: str
     exit_code: int
     resumable: bool
-    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., offset: _Optional[int] = ..., result: _Optional[bytes] = ..., more: bool = ..., error: _Optional[str] = ..., exit_code: _Optional[int] = ..., resumable: bool = ...) -> None: ...
+    error_parts: str
+    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., offset: _Optional[int] = ..., result: _Optional[bytes] = ..., more: bool = ..., error: _Optional[str] = ..., exit_code: _Optional[int] = ..., resumable: bool = ..., error_parts: _Optional[str] = ...) -> None: ...
 
 class Probe(_message.Message):
     __slots__ = ("id", "operator", "addresses")

@@ -111,7 +111,7 @@ class SiteStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., address: _Optional[str] = ..., version: _Optional[str] = ..., rows: _Optional[int] = ..., expires: _Optional[float] = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ("job", "state", "operator", "spec", "sites", "message", "exit_code", "resumable", "has_result", "submitted", "measures", "topology", "lam", "events")
+    __slots__ = ("job", "state", "operator", "spec", "sites", "message", "exit_code", "resumable", "has_result", "submitted", "measures", "topology", "lam", "events", "error", "error_parts")
     JOB_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     OPERATOR_FIELD_NUMBER: _ClassVar[int]
@@ -126,6 +126,8 @@ class JobStatus(_message.Message):
     TOPOLOGY_FIELD_NUMBER: _ClassVar[int]
     LAM_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    ERROR_PARTS_FIELD_NUMBER: _ClassVar[int]
     job: str
     state: str
     operator: str
@@ -140,7 +142,9 @@ class JobStatus(_message.Message):
     topology: str
     lam: float
     events: _containers.RepeatedCompositeFieldContainer[Event]
-    def __init__(self, job: _Optional[str] = ..., state: _Optional[str] = ..., operator: _Optional[str] = ..., spec: _Optional[str] = ..., sites: _Optional[_Iterable[str]] = ..., message: _Optional[str] = ..., exit_code: _Optional[int] = ..., resumable: bool = ..., has_result: bool = ..., submitted: _Optional[float] = ..., measures: _Optional[_Union[_control_pb2.Measures, _Mapping]] = ..., topology: _Optional[str] = ..., lam: _Optional[float] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
+    error: str
+    error_parts: str
+    def __init__(self, job: _Optional[str] = ..., state: _Optional[str] = ..., operator: _Optional[str] = ..., spec: _Optional[str] = ..., sites: _Optional[_Iterable[str]] = ..., message: _Optional[str] = ..., exit_code: _Optional[int] = ..., resumable: bool = ..., has_result: bool = ..., submitted: _Optional[float] = ..., measures: _Optional[_Union[_control_pb2.Measures, _Mapping]] = ..., topology: _Optional[str] = ..., lam: _Optional[float] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., error: _Optional[str] = ..., error_parts: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
     __slots__ = ("time", "kind", "text")
