@@ -15,8 +15,10 @@ class Huber:
 
     def __init__(self, path):
         table = np.loadtxt(path, delimiter=",", skiprows=1)
-        self.X, self.y = np.c_[np.ones(len(table)), table[:, :-1]], table[:, -1]
-        self.rows, self.start = len(table), np.zeros(self.X.shape[1])
+        self.X = np.c_[np.ones(len(table)), table[:, :-1]]
+        self.y = table[:, -1]
+        self.rows = len(table)
+        self.start = np.zeros(self.X.shape[1])
 
     def value(self, x):
         size = np.abs(self.X @ x - self.y)

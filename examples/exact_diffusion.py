@@ -12,7 +12,8 @@ def exact_diffusion(s, node):
     """ψ⁺ = x − a∇f(x);  φ = ψ⁺ + x − ψ;  x⁺ = (φ + Wφ)/2;  ψ₀ = x₀"""
     psi = s.x - node.step * node.gradient(s.x)
     phi = psi + s.x - (s.psi if s.k else s.x)
-    s.psi, s.x = psi, (phi + (yield gradmesh.Mix(phi))) / 2
+    s.psi = psi
+    s.x = (phi + (yield gradmesh.Mix(phi))) / 2
 
 
 if __name__ == "__main__":  # `gradmesh agent --plugin` loads this file too

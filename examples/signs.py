@@ -14,7 +14,8 @@ from torch import nn
 import gradmesh
 from gradmesh.torch import TorchObjective
 
-folder, seed = Path(sys.argv[1] if sys.argv[1:] else sys.exit(__doc__)), int(*sys.argv[2:] or [0])
+folder = Path(sys.argv[1] if sys.argv[1:] else sys.exit(__doc__))
+seed = int(*sys.argv[2:] or [0])
 rng = np.random.default_rng(seed)
 torch.manual_seed(seed)
 
@@ -33,8 +34,11 @@ def tensors(tracks):
     return torch.tensor(X), torch.tensor([int(path.parent.name == "yield") for path in paths])
 
 
-stops, yields = tracks("stop"), tracks("yield")
-held_out, stops, yields = stops[:5] + yields[:12], stops[5:], yields[12:]
+stops = tracks("stop")
+yields = tracks("yield")
+held_out = stops[:5] + yields[:12]
+stops = stops[5:]
+yields = yields[12:]
 cars = {
     "stop-1": stops[0::4], "stop-2": stops[1::4], "yield-1": yields[0::4], "yield-2": yields[1::4],
     "both-1": stops[2::4] + yields[2::4], "both-2": stops[3::4] + yields[3::4],

@@ -14,11 +14,11 @@ TYPE_CHECKING = False  # `typing` takes longer to import than this package
 if TYPE_CHECKING:
     from gradmesh.api import fit, load, simulate
     from gradmesh.client import Client
-    from gradmesh.errors import ConvergenceError, GradmeshError, InputError, NetworkError
     from gradmesh.estimators import FederatedClassifier, FederatedRegressor
-    from gradmesh.results import Result
+    from gradmesh.results import ConvergenceError, Result
     from gradmesh.sweeps.grid import sweep
     from gradmesh.sweeps.table import Sweep
+    from gradmesh_core.errors import GradmeshError, InputError, NetworkError
     from gradmesh_core.methods.gossip.node import Node
     from gradmesh_core.objectives.custom import LocalObjective
     from gradmesh_core.protocol.records import State
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 else:  # hidden from type checkers, so that they still catch a misspelt name
 
     def __getattr__(name):
-        for module, names in _HOMES.items():
+        for module, names in _NAMES_BY_MODULE.items():
             if name in names:
                 return getattr(import_module(module), name)
         raise AttributeError(f"module 'gradmesh' has no attribute {name!r}")
@@ -40,14 +40,14 @@ __all__ = [
     "LocalObjective", "Mix", "NetworkError", "Node", "Result", "State", "Sum", "Sweep", "__version__", "fit",
     "load", "simulate", "sweep",
 ]  # fmt: skip
-_HOMES = {
+_NAMES_BY_MODULE = {
     "gradmesh.api": ["fit", "load", "simulate"],
     "gradmesh.client": ["Client"],
-    "gradmesh.sweeps.table": ["Sweep"],
-    "gradmesh.errors": ["ConvergenceError", "GradmeshError", "InputError", "NetworkError"],
     "gradmesh.estimators": ["FederatedClassifier", "FederatedRegressor"],
-    "gradmesh.results": ["Result"],
+    "gradmesh.results": ["ConvergenceError", "Result"],
     "gradmesh.sweeps.grid": ["sweep"],
+    "gradmesh.sweeps.table": ["Sweep"],
+    "gradmesh_core.errors": ["GradmeshError", "InputError", "NetworkError"],
     "gradmesh_core.methods.gossip.node": ["Node"],
     "gradmesh_core.objectives.custom": ["LocalObjective"],
     "gradmesh_core.protocol.records": ["State"],

@@ -1,26 +1,25 @@
-"""An operator's hold on a standing federation, from Python."""
+"""Running jobs on a standing federation, from Python."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from gradmesh.cli.output import Progress
-from gradmesh.errors import InputError, in_python
+from gradmesh.errors import in_python
 from gradmesh.inputs.keywords import File, Submitted, takes
 from gradmesh.inputs.request import count, spec_of
+from gradmesh.present.progress import Progress
 from gradmesh.remote.connection import Connection, plain_status
 from gradmesh.results import Result, finish
+from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_proto import channels
-from gradmesh_proto.security.identity import Identity
+from gradmesh_core.wording import option
 
 
 class Client:
     """`identity` is an operator's file from `gradmesh certs issue`, and `orchestrator` is HOST:PORT."""
 
     def __init__(self, identity: File, orchestrator: str) -> None:
-        channels.quiet()
-        self._connection = Connection(Identity.load(Path(identity), "operator"), orchestrator)
+        self._connection = Connection.as_operator(Path(identity), orchestrator)
 
     def __enter__(self) -> Self:
         return self
@@ -29,7 +28,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Jobs go on."""
+        """Close the connection. Jobs that were submitted go on."""
         self._connection.close()
 
     @takes(Submitted)
@@ -41,7 +40,12 @@ class Client:
         with in_python():
             spec = spec_of(options)
             if spec.nodes or spec.split:
-                raise InputError("--nodes and --split cut a local table; standing agents have their own")
+                raise InputError(
+                    option("nodes")
+                    + " and "
+                    + option("split")
+                    + " cut a local table; standing agents have their own"
+                )
             if isinstance(sites, str) or not (agents or sites):
                 raise InputError("give `agents`, the number of sites to wait for, or a list of `sites`")
             return self._connection.submit(spec, count("agents", agents) or 0, sites)
@@ -58,8 +62,8 @@ class Client:
 
     def result(self, job: str, *, progress: bool = False) -> Result:
         """Wait for the job to end. Ctrl-C ends the wait, and not the job."""
-        with in_python(), Progress(Spec(), quiet=not progress) as shown:
-            return finish(self._connection.wait(job, shown.of_job))
+        with in_python(), Progress(Spec(), quiet=not progress) as display:
+            return finish(self._connection.wait(job, display.show_status))
 
     def cancel(self, job: str) -> None:
         """Stop the job at every site, and remove its checkpoints."""

@@ -1,34 +1,29 @@
-"""Errors as a Python caller sees them."""
+"""Errors as the user reads them: at a terminal, and in Python."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
-from typing import TYPE_CHECKING
 
-from gradmesh_core import errors
-from gradmesh_core.errors import GradmeshError, InputError, NetworkError
-from gradmesh_core.jobs.spec import Spec, dashed
-
-if TYPE_CHECKING:
-    from gradmesh.results import Result
-
-__all__ = ["ConvergenceError", "GradmeshError", "InputError", "NetworkError"]
+from gradmesh_core.errors import GradmeshError
+from gradmesh_core.wording import Message, Option
 
 
-class ConvergenceError(errors.ConvergenceError):
-    """Training diverged, or stopped short of the optimum. `result` has its trace, but no model."""
+def with_detail(error: GradmeshError) -> Message:
+    """The message and its private detail, which reaches this process only from the user's own sites."""
+    return error.message + f" ({error.private})" if error.private else error.message
 
-    result: "Result"
+
+def as_keyword(option: Option) -> str:
+    return f"`{option.name}=False`" if option.off else f"`{option.name}`"
 
 
 @contextmanager
 def in_python() -> Iterator[None]:
-    """Spell options as keywords, and show the private detail: it is here only if the site is the user's."""
+    """Reword any error of ours for a Python caller: options as keywords, and the private detail shown."""
     try:
         yield
     except GradmeshError as error:
-        keywords = {dashed(item.name): f"`{item.name}`" for item in fields(Spec)}
-        cause = re.sub(r"--\w[\w-]*", lambda flag: keywords.get(flag[0], flag[0]), str(error))
-        error.args, error.private = (f"{cause} ({error.private})" if error.private else cause,), ""
+        text = with_detail(error).spelled(as_keyword)
+        error.message = Message(text)
+        error.args = (text,)
+        error.private = ""
         raise

@@ -38,9 +38,15 @@ class _Federated(BaseEstimator):
         backend: str = "simulator",
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.l2, self.l1, self.standardize, self.fit_intercept = l2, l1, standardize, fit_intercept
-        self.algorithm, self.topology = algorithm, topology
-        self.nodes, self.backend, self.options = nodes, backend, options
+        self.l2 = l2
+        self.l1 = l1
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.algorithm = algorithm
+        self.topology = topology
+        self.nodes = nodes
+        self.backend = backend
+        self.options = options
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -83,14 +89,14 @@ class _Federated(BaseEstimator):
                 f"X has {rows:,} rows, but groups has shape {groups.shape}; give a site for each"
             )
         try:
-            names, home = np.unique(groups, return_inverse=True)
+            names, site_of_row = np.unique(groups, return_inverse=True)
             if (names != names).any():
                 raise TypeError("NaN")
         except TypeError:
             raise InputError(
                 "groups has missing values or values of mixed kinds; give each row a site"
             ) from None
-        parts = np.split(np.argsort(home, kind="stable"), np.cumsum(np.bincount(home))[:-1])
+        parts = np.split(np.argsort(site_of_row, kind="stable"), np.cumsum(np.bincount(site_of_row))[:-1])
         return dict(zip(map(str, names), parts, strict=True))
 
     def _checked(self, X: Any) -> Any:
@@ -144,7 +150,8 @@ class FederatedRegressor(RegressorMixin, _Federated):
             self, X, y, ensure_all_finite=False, y_numeric=True, ensure_min_samples=2, **NUMBERS
         )
         weights, intercepts = self._fit(X, y, groups, "linear")
-        self.coef_, self.intercept_ = weights[0], float(intercepts[0])
+        self.coef_ = weights[0]
+        self.intercept_ = float(intercepts[0])
         return self
 
     def predict(self, X: Any) -> Array:

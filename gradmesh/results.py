@@ -1,6 +1,5 @@
 """A job's result, with what a person at a prompt does next."""
 
-import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gradmesh.errors import ConvergenceError, InputError, in_python
+from gradmesh.errors import in_python
 from gradmesh.present import figures
 from gradmesh.present.summary import summary
+from gradmesh_core import errors
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.readers import read
 from gradmesh_core.data.table import as_number, key, label_key
+from gradmesh_core.errors import InputError
 from gradmesh_core.jobs import result as core
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.objectives.custom import OnePass
@@ -49,12 +50,12 @@ class Result(core.Result):
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Draw the trace. With `path`, also write it, as PNG, SVG or PDF."""
-        return presented(figures.plot_trace(self.trace, self.algorithm), path)
+        return figures.present(figures.plot_trace(self.trace, self.algorithm), path)
 
     @property
     def classes(self) -> Array:
         """A classifier's labels, in the order of `predict_proba`'s columns; otherwise empty."""
-        return np.array(self.labels or _as_read(self.model.classes if self.model else []))
+        return np.array(self.labels or _labels_from_text(self.model.classes if self.model else []))
 
     def predict(self, X: Any) -> Array:
         """Each row's likeliest label, or its expected target. X is a path, a frame or a matrix."""
@@ -85,7 +86,7 @@ class Result(core.Result):
     def _means(self, X: Any) -> Array:
         if self.model is None:
             raise InputError(
-                f"there is no model: {self.error}"
+                "there is no model: " + self.error
                 if self.error
                 else "this is the minimum of an objective, with no columns; see `parameters` or `module`"
             )
@@ -98,6 +99,12 @@ class Result(core.Result):
         return self.model.means(self.model.scores(table))
 
 
+class ConvergenceError(errors.ConvergenceError):
+    """Training diverged, or stopped short of the optimum. `result` has its trace, but no model."""
+
+    result: Result
+
+
 def finish(result: core.Result, sources: Sequence[Any] = ()) -> Result:
     """The result of a job on these shards; ConvergenceError if it has no model."""
     finished = Result(**vars(result))
@@ -107,23 +114,10 @@ def finish(result: core.Result, sources: Sequence[Any] = ()) -> Result:
         raise error
     if sources and isinstance(sources[0], OnePass):
         return replace(finished, module=sources[0].trained(result))
-    return replace(finished, labels=_as_given(result.model, sources)) if result.model else finished
+    return replace(finished, labels=_labels_as_given(result.model, sources)) if result.model else finished
 
 
-def presented(figure: "Figure", path: str | Path | None) -> "Figure":
-    """A notebook shows a figure that pyplot never saw only if the figure can draw itself."""
-
-    def png() -> bytes:
-        figure.savefig(image := io.BytesIO(), format="png", dpi=110)
-        return image.getvalue()
-
-    figure._repr_png_ = png  # type: ignore[attr-defined]
-    if path is not None:
-        figures.save(figure, path)
-    return figure
-
-
-def _as_read(classes: list[str]) -> list[Any]:
+def _labels_from_text(classes: list[str]) -> list[Any]:
     """Labels from a file: numbers if all are numbers."""
     numbers = [number for label in classes if (number := as_number(label)) is not None]
     if len(numbers) < len(classes):
@@ -131,7 +125,7 @@ def _as_read(classes: list[str]) -> list[Any]:
     return list(map(int, numbers)) if all(number.is_integer() for number in numbers) else numbers
 
 
-def _as_given(model: Model, sources: Sequence[Any]) -> list[Any] | None:
+def _labels_as_given(model: Model, sources: Sequence[Any]) -> list[Any] | None:
     """The classes as the shards in memory have them, such as True or "007"."""
     if not model.classes or len(model.classes) < len(model.encoding.labels):  # `positive` made 0 and 1
         return None
@@ -141,10 +135,11 @@ def _as_given(model: Model, sources: Sequence[Any]) -> list[Any] | None:
     }
     known = {label_key(text): spelled[text] for text in sorted(spelled)} | spelled
     labels = [known.get(label, known.get(label_key(label))) for label in model.classes]
-    return None if None in labels or repr(labels) == repr(_as_read(model.classes)) else labels
+    return None if None in labels or repr(labels) == repr(_labels_from_text(model.classes)) else labels
 
 
 def _targets(source: Any, target: str) -> list[Any]:
+    """The target values of a frame or an (X, y) pair; none for a path."""
     X, y = source if isinstance(source, tuple | list) and len(source) == 2 else (source, ())
     y = next((X[name] for name in getattr(X, "columns", ()) if key(str(name)) == key(target)), y)
     return y.to_list() if hasattr(y, "to_list") else np.ravel(y).tolist()

@@ -25,7 +25,7 @@ except ModuleNotFoundError as error:
 
 __all__ = ["TorchObjective", "trained"]
 M = TypeVar("M", bound=nn.Module)
-_GENERATORS = threading.Lock()  # PyTorch's belong to the process, which several agents may share
+_RANDOM_STATE_LOCK = threading.Lock()  # agents may share a process, and so PyTorch's generators
 
 
 class TorchObjective(OnePass):
@@ -46,25 +46,29 @@ class TorchObjective(OnePass):
         chunk: int = 256,
         collate: Callable[[list[Any]], Any] = default_collate,
     ) -> None:
-        moving = _moving(module)
-        if {p.dtype for p in moving} not in ({torch.float32}, {torch.float64}):
+        trainable = _trainable(module)
+        if {p.dtype for p in trainable} not in ({torch.float32}, {torch.float64}):
             raise InputError("the module needs parameters to train, all float32 or all float64")
-        if any(map(nn.parameter.is_lazy, moving)):
+        if any(map(nn.parameter.is_lazy, trainable)):
             raise InputError("the module has lazy layers; pass a batch through it first")
-        if len({p.device for p in moving}) > 1:
+        if len({p.device for p in trainable}) > 1:
             raise InputError("the module lies on several devices; move it to one")
         if getattr(loss, "reduction", "mean") not in ("mean", "batchmean"):
             raise InputError("the loss must give the mean over a batch; use reduction='mean'")
         if chunk < 1:
             raise InputError("`chunk` takes a whole number from 1")
-        self.home, self.device = moving[0].device, torch.device(device or moving[0].device)
-        self.module, self.loss = copy.deepcopy(module).cpu(), copy.deepcopy(loss)
+        self.original_device = trainable[0].device
+        self.device = torch.device(device or trainable[0].device)
+        self.module = copy.deepcopy(module).cpu()
+        self.loss = copy.deepcopy(loss)
         if isinstance(self.loss, nn.CrossEntropyLoss | nn.NLLLoss) and self.loss.weight is not None:
             self.loss = _PerRow(self.loss)
-        self.chunk, self.collate, self.data = chunk, collate, _as_dataset(data, moving[0].dtype)
+        self.chunk = chunk
+        self.collate = collate
+        self.data = _as_dataset(data, trainable[0].dtype)
         self.rows = len(self.data)
-        self._statistics = _statistics(self.module)
-        self.buffers = _read_buffers(self.module, self._statistics) if self._statistics else None
+        self._averaged_buffers = _averaged_buffers(self.module)
+        self.buffers = _read_buffers(self.module, self._averaged_buffers) if self._averaged_buffers else None
 
     def __getstate__(self) -> dict[str, Any]:
         """An agent makes its own working copy, so CUDA starts in the process that uses it."""
@@ -72,7 +76,7 @@ class TorchObjective(OnePass):
 
     @property
     def start(self) -> Array:
-        return torch.cat([p.detach().reshape(-1) for p in _moving(self.module)]).numpy()
+        return torch.cat([p.detach().reshape(-1) for p in _trainable(self.module)]).numpy()
 
     def layout(self) -> str:
         digest = hashlib.sha256()
@@ -83,18 +87,18 @@ class TorchObjective(OnePass):
         return digest.hexdigest()
 
     def trained(self, result: Result) -> nn.Module:
-        return trained(self.module, result).to(self.home)
+        return trained(self.module, result).to(self.original_device)
 
     def evaluate(self, x: Array, rows: Array | None, seed: int, share: float) -> tuple[float, Array]:
-        module, moving, flat, loss = self._working
+        module, trainable, flat, loss = self._working
         flat.copy_(torch.from_numpy(np.require(x, requirements=["C", "W"])))
         if self.buffers is not None:
-            _write_buffers(module, self._statistics, self.buffers)
-        # Chunks take every so-manyth row, so that batch norm sees a fair mix of sorted data.
+            _write_buffers(module, self._averaged_buffers, self.buffers)
+        # Chunks take every n-th row, so that batch norm sees a fair mix of sorted data.
         chunks = math.ceil(self.rows / self.chunk)
         batches = [np.arange(first, self.rows, chunks) for first in range(chunks)] if rows is None else [rows]
         values = []
-        for p in moving:
+        for p in trainable:
             p.grad = None
         with _seeded(seed, flat.device), torch.enable_grad():
             for batch in batches:
@@ -106,8 +110,8 @@ class TorchObjective(OnePass):
                 part.backward()  # type: ignore[no-untyped-call]
                 values.append(part.detach())
         if self.buffers is not None:
-            self.buffers[:] = _read_buffers(module, self._statistics)
-        parts = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in moving]
+            self.buffers[:] = _read_buffers(module, self._averaged_buffers)
+        parts = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in trainable]
         return sum(map(float, values)), torch.cat([g.reshape(-1) for g in parts]).cpu().numpy()
 
     @cached_property
@@ -116,12 +120,13 @@ class TorchObjective(OnePass):
         module = copy.deepcopy(self.module).to(self.device)
         if not module.training:  # otherwise, layers that the user set to eval() stay so
             module.train()
-        moving, flat = _moving(module), torch.from_numpy(self.start).to(self.device, copy=True)
-        for p, view in zip(moving, flat.split([p.numel() for p in moving]), strict=True):  # type: ignore[no-untyped-call]
+        trainable = _trainable(module)
+        flat = torch.from_numpy(self.start).to(self.device, copy=True)
+        for p, view in zip(trainable, flat.split([p.numel() for p in trainable]), strict=True):  # type: ignore[no-untyped-call]
             p.data = view.view(p.shape)
         return (
             module,
-            moving,
+            trainable,
             flat,
             self.loss.to(self.device) if isinstance(self.loss, nn.Module) else self.loss,
         )
@@ -142,7 +147,8 @@ class _PerRow(nn.Module):
 
     def __init__(self, loss: nn.CrossEntropyLoss | nn.NLLLoss) -> None:
         super().__init__()
-        self.terms, loss.reduction = loss, "none"
+        self.terms = loss
+        loss.reduction = "none"
 
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         return self.terms(output, target).mean()
@@ -151,25 +157,26 @@ class _PerRow(nn.Module):
 def trained(module: M, result: Result) -> M:
     """A copy of `module`, in eval mode, with the parameters and buffers of a result that trained its like."""
     module = copy.deepcopy(module)
-    moving, names = _moving(module), _statistics(module)
-    sizes = [p.numel() for p in moving]
+    trainable = _trainable(module)
+    names = _averaged_buffers(module)
+    sizes = [p.numel() for p in trainable]
     buffers = np.zeros(0) if result.buffers is None else result.buffers
     if sum(sizes) != len(result.parameters) or len(_read_buffers(module, names)) != len(buffers):
         raise InputError(
             f"the result's {len(result.parameters):,} parameters and {len(buffers):,} buffers "
             "do not fit this module"
         )
-    for p, values in zip(moving, np.split(result.parameters, np.cumsum(sizes)[:-1]), strict=True):
+    for p, values in zip(trainable, np.split(result.parameters, np.cumsum(sizes)[:-1]), strict=True):
         p.data.copy_(torch.tensor(values).view(p.shape))
     _write_buffers(module, names, buffers)
     return module.eval()
 
 
-def _moving(module: nn.Module) -> list[nn.Parameter]:
+def _trainable(module: nn.Module) -> list[nn.Parameter]:
     return [p for p in module.parameters() if p.requires_grad]
 
 
-def _statistics(module: nn.Module) -> list[str]:
+def _averaged_buffers(module: nn.Module) -> list[str]:
     """The buffers that sites average: those in the state dict, but for masks."""
     saved = module.state_dict()
     return [
@@ -188,9 +195,11 @@ def _read_buffers(module: nn.Module, names: list[str]) -> Array:
 
 
 def _write_buffers(module: nn.Module, names: list[str], values: Array) -> None:
-    at, flat = 0, torch.tensor(values, device=next(module.parameters()).device)
+    offset = 0
+    flat = torch.tensor(values, device=next(module.parameters()).device)
     for buffer in map(module.get_buffer, names):
-        own = flat[at : (at := at + buffer.numel())].view(buffer.shape)
+        own = flat[offset : offset + buffer.numel()].view(buffer.shape)
+        offset += buffer.numel()
         buffer.data.copy_(own if buffer.is_floating_point() else own.round())
 
 
@@ -231,7 +240,7 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
     generators = [torch.default_generator]
     if device.type == "cuda":
         generators.append(torch.cuda.default_generators[device.index])
-    with _GENERATORS:
+    with _RANDOM_STATE_LOCK:
         states = [generator.get_state() for generator in generators]
         try:
             for generator in generators:

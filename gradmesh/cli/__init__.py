@@ -8,8 +8,9 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
+from gradmesh.errors import with_detail
 from gradmesh_core import VERSION
-from gradmesh_core.errors import GradmeshError, InputError
+from gradmesh_core.errors import ConvergenceError, GradmeshError, InputError
 from gradmesh_core.wording import printable
 
 COMMANDS = ("demo", "local", "predict", "certs", "services", "operate", "doctor", "sweep", "reproduce")
@@ -41,10 +42,10 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         args.run(args)
         sys.stdout.flush()
     except GradmeshError as error:
-        if getattr(args, "json", False) and error.exit_code != 3:
+        # A run that did not converge has printed its result as JSON already.
+        if getattr(args, "json", False) and not isinstance(error, ConvergenceError):
             print(json.dumps({"status": getattr(args, "ended_as", "failed"), "error": str(error)}))
-        cause = f"{error} ({error.private})" if error.private else str(error)
-        print("gradmesh:", printable(cause), file=sys.stderr)
+        print("gradmesh:", printable(with_detail(error)), file=sys.stderr)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         print("gradmesh: interrupted", file=sys.stderr)

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.options import Parser, whole
-from gradmesh_core.jobs.spec import LOCAL, Spec, dashed
+from gradmesh_core.jobs.spec import LOCAL, Spec
+from gradmesh_core.wording import option
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 
@@ -56,22 +57,22 @@ def add_job_options(parser: argparse.ArgumentParser, *, local: bool) -> None:
         about = item.metadata
         if about["group"] == LOCAL and not local:
             continue
-        group = groups.get(about["group"]) or groups.setdefault(
-            about["group"], parser.add_argument_group(about["group"])
-        )
+        if about["group"] not in groups:
+            groups[about["group"]] = parser.add_argument_group(about["group"])
+        group = groups[about["group"]]
         if isinstance(item.default, bool):
-            flag = dashed("no_" * item.default + item.name)
+            flag = str(option(item.name, off=item.default))
             group.add_argument(
                 flag, dest=item.name, action="store_const", const=not item.default, help=about["help"]
             )
             continue
-        shown = item.default and item.default != "auto" and isinstance(item.default, str | int | float)
+        show_default = item.default and item.default != "auto" and isinstance(item.default, str | int | float)
         repeatable = item.name in ("positive", "drop", "categorical", "baseline")
         group.add_argument(
-            dashed(item.name),
+            str(option(item.name)),
             metavar=about["metavar"],
             action="append" if repeatable else "store",
-            help=about["help"] + (f" (default: {item.default})" if shown else ""),
+            help=about["help"] + (f" (default: {item.default})" if show_default else ""),
         )
 
 

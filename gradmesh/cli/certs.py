@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gradmesh.present.text import table
 from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic, private_folder
 
@@ -95,9 +96,9 @@ def _init(args: argparse.Namespace) -> None:
 
 def _issue(args: argparse.Namespace) -> None:
     """Write DIR/NAME.pem: a new key, its certificate and the authority's. Hand it over privately."""
-    with _opened(args.folder) as authority:
+    with _locked_authority(args.folder) as authority:
         pem = authority.issue(args.name, args.role, args.days, renew=args.renew)
-        _deliver(authority, args, ".pem", pem)
+        _record_and_write(authority, args, ".pem", pem)
     print("It holds a private key: give it to its owner alone, who passes it as --identity.")
 
 
@@ -105,14 +106,14 @@ def _request(args: argparse.Namespace) -> None:
     """Write NAME.pem, a key that never leaves this site, and NAME.csr, which goes to the authority."""
     from gradmesh_proto.security.authority import file_for, refuse_existing, request, write_new
 
-    key, asked = request(args.name)
+    key, csr = request(args.name)
     key_path, request_path = (file_for(args.out, args.name, suffix) for suffix in (".pem", ".csr"))
     private_folder(args.out)
     refuse_existing(request_path)
     write_new(key_path, key)
-    write_new(request_path, asked)
+    write_new(request_path, csr)
     print(f"Wrote the key {key_path}, which stays here.")
-    print(f"Send {request_path} (fingerprint {_fingerprint(asked)}) to the authority, for `certs sign`.")
+    print(f"Send {request_path} (fingerprint {_fingerprint(csr)}) to the authority, for `certs sign`.")
     print(f"When the answer comes: {shlex.join(['cat', f'{args.name}.crt'])} >> {shlex.quote(str(key_path))}")
 
 
@@ -121,12 +122,14 @@ def _sign(args: argparse.Namespace) -> None:
     from gradmesh_proto.security.identity import read_pem
 
     try:
-        asked = read_pem(args.request)
+        csr = read_pem(args.request)
     except OSError as error:
         raise InputError(f"cannot read the request {args.request}: {error.strerror}") from error
-    with _opened(args.folder) as authority:
-        _deliver(authority, args, ".crt", authority.sign(asked, args.role, args.days, renew=args.renew))
-    print(f"Check with the site that its request had the fingerprint {_fingerprint(asked)}.")
+    with _locked_authority(args.folder) as authority:
+        _record_and_write(
+            authority, args, ".crt", authority.sign(csr, args.role, args.days, renew=args.renew)
+        )
+    print(f"Check with the site that its request had the fingerprint {_fingerprint(csr)}.")
     print("Then send it this file, which is no secret. The site appends it to its .pem file.")
 
 
@@ -135,7 +138,7 @@ def _revoke(args: argparse.Namespace) -> None:
     from gradmesh_proto.security.authority import REVOKED_FILE
 
     path = args.folder / REVOKED_FILE
-    with _opened(args.folder) as authority:
+    with _locked_authority(args.folder) as authority:
         revoked = authority.revoke(args.name)
         authority.save(args.folder)
         with atomic(path) as file:
@@ -150,16 +153,13 @@ def _list(args: argparse.Namespace) -> None:
     """Show every certificate that the authority has issued, oldest first."""
     from gradmesh_proto.security.identity import date
 
-    with _opened(args.folder) as authority:
+    with _locked_authority(args.folder) as authority:
         rows = [(e.name, e.role, e.status, date(e.expires), f"{e.serial:x}") for e in authority.issued]
-    rows.insert(0, ("name", "role", "status", "expires", "serial"))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(table([("name", "role", "status", "expires", "serial"), *rows], left=5))
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator["Authority"]:
+def _locked_authority(folder: Path) -> Iterator["Authority"]:
     """The authority in `folder`, locked, so that commands run together lose nothing from its record."""
     from gradmesh_proto.security.authority import KEY_FILE, Authority
 
@@ -169,7 +169,7 @@ def _opened(folder: Path) -> Iterator["Authority"]:
         yield Authority.load(folder)
 
 
-def _deliver(authority: "Authority", args: argparse.Namespace, suffix: str, pem: bytes) -> None:
+def _record_and_write(authority: "Authority", args: argparse.Namespace, suffix: str, pem: bytes) -> None:
     """Record the newest certificate, and only then write it: one that is not on record cannot be revoked."""
     from gradmesh_proto.security.authority import file_for, write_new
     from gradmesh_proto.security.identity import date

@@ -3,14 +3,16 @@
 import argparse
 import sys
 
-from gradmesh.cli import output
 from gradmesh.cli.arguments import Commands, command
-from gradmesh.cli.local import add_dashboard, linger
+from gradmesh.cli.local import add_dashboard, keep_dashboard_open
+from gradmesh.present.progress import Progress
+from gradmesh.present.text import table
 from gradmesh_core.errors import ConvergenceError
 from gradmesh_core.jobs.spec import Spec
 
-SITES, ITERATIONS = 8, 1200
-MARKS = range(0, ITERATIONS + 1, 200)
+SITES = 8
+ITERATIONS = 1200
+SHOWN_ITERATIONS = range(0, ITERATIONS + 1, 200)
 
 
 def register(commands: Commands) -> None:
@@ -33,7 +35,7 @@ def _demo(args: argparse.Namespace) -> None:
         from sklearn.preprocessing import StandardScaler
 
         from gradmesh.inputs import sites
-        from gradmesh.present.summary import method, table
+        from gradmesh.present.summary import method
         from gradmesh_core.data.table import Table, Text
 
         data = load_breast_cancer()
@@ -54,17 +56,18 @@ def _demo(args: argparse.Namespace) -> None:
         results = {}
         for algorithm in ("gt", "dgd"):
             spec = Spec.of(job | {"algorithm": algorithm})
-            with output.Progress(spec, quiet=not sys.stderr.isatty()) as progress:
-                results[algorithm] = result = federation.run(spec, progress.of_job)
+            with Progress(spec, quiet=not sys.stderr.isatty()) as progress:
+                result = federation.run(spec, progress.show_status)
             if result.error:
                 raise ConvergenceError(result.error)
+            results[algorithm] = result
             print(f"{method(result)}: {result.rounds:,} rounds in {result.seconds:.1f} s", flush=True)
 
         print("\nThe sites' distance from the pooled fit (root mean square, standardised):\n")
         curves = [
             dict(zip(r.trace["iteration"], r.trace["residual"] ** 0.5, strict=True)) for r in results.values()
         ]
-        lines = [[f"{k:,}", *(f"{curve[k]:.1e}" for curve in curves)] for k in MARKS]
+        lines = [[f"{k:,}", *(f"{curve[k]:.1e}" for curve in curves)] for k in SHOWN_ITERATIONS]
         print(table([["iteration", "gradient tracking", "DGD"], *lines], left=0))
 
         scaler = StandardScaler().fit(data.data)
@@ -78,4 +81,4 @@ def _demo(args: argparse.Namespace) -> None:
             "\nNow try your own: gradmesh fit a.csv b.csv c.csv --target outcome --out model.json", flush=True
         )
         if args.dashboard:
-            linger(federation)
+            keep_dashboard_open(federation)

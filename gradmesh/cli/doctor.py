@@ -12,9 +12,14 @@ from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_core.jobs.options import several, text
 from gradmesh_core.wording import printable
 
-OK, NOTE, NETWORK, DATA = "ok", "note", "network", "data"  # the last two are faults, and set the exit code
-Finding = tuple[str, str]
-RENEW_DAYS, SKEW_SECONDS = 30, 300
+# The kinds of finding. The last two are faults, and set the exit code.
+OK = "ok"
+NOTE = "note"
+NETWORK = "network"
+DATA = "data"
+Finding = tuple[str, str]  # its kind and its text
+RENEW_DAYS = 30
+SKEW_SECONDS = 300
 
 
 def register(commands: Commands) -> None:
@@ -37,7 +42,7 @@ def _doctor(args: argparse.Namespace) -> None:
     certificate, and exit 2 one of the data.
     """
     faults = []
-    for kind, words in _findings(args):
+    for kind, words in _findings(args, now=time.time()):
         if is_fault := kind in (NETWORK, DATA):
             faults.append((kind, words))
         print(f"{'FAULT' if is_fault else kind:6} {printable(words)}", flush=True)
@@ -46,14 +51,14 @@ def _doctor(args: argparse.Namespace) -> None:
         raise error(faults[0][1] + (f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""))
 
 
-def _findings(args: argparse.Namespace) -> Iterator[Finding]:
+def _findings(args: argparse.Namespace, now: float) -> Iterator[Finding]:
     from gradmesh.remote.connection import Connection
     from gradmesh_proto import channels
     from gradmesh_proto.security.identity import Identity
 
     channels.quiet()
     identity = Identity.load(args.identity, None)
-    yield _expiry(f"{identity.role} {identity.name}", identity.expires)
+    yield certificate_finding(f"{identity.role} {identity.name}", identity.expires, now)
     if fault := channels.explain(identity, args.orchestrator, "orchestrator"):
         yield NETWORK, fault
         return
@@ -64,13 +69,14 @@ def _findings(args: argparse.Namespace) -> Iterator[Finding]:
         yield NOTE, "an operator's identity can also check the sites, their links and their columns"
         return
     with Connection(identity, args.orchestrator) as connection:
-        status, answers = connection.status(), {found.site: found for found in connection.diagnose()}
+        status = connection.status()
+        answers = {found.site: found for found in connection.diagnose()}
     for name in sorted(set(args.sites) - {site.name for site in status.sites}):
         yield (
             NETWORK,
             f"site {name} has not joined; its agent's log says why, as does `gradmesh doctor` there",
         )
-    yield from _sites(status, answers)
+    yield from _sites(status, answers, now)
     yield from _links({site.name: site.address for site in status.sites if site.name in answers}, answers)
     yield from _columns(answers)
 
@@ -87,13 +93,15 @@ def _refusal(identity: Any, address: str) -> str | None:
         return call.details() if call.code() == grpc.StatusCode.PERMISSION_DENIED else None
 
 
-def _expiry(whose: str, expires: float) -> Finding:
-    days = (expires - time.time()) / 86400
-    advice = "; renew it with `gradmesh certs issue --renew`" * (days < RENEW_DAYS)
-    return NOTE if advice else OK, f"the certificate of {whose} has {days:.0f} days left{advice}"
+def certificate_finding(whose: str, expires: float, now: float) -> Finding:
+    days = (expires - now) / 86400
+    words = f"the certificate of {whose} has {days:.0f} days left"
+    if days < RENEW_DAYS:
+        return NOTE, f"{words}; renew it with `gradmesh certs issue --renew`"
+    return OK, words
 
 
-def _sites(status: Any, answers: dict[str, Any]) -> Iterator[Finding]:
+def _sites(status: Any, answers: dict[str, Any], now: float) -> Iterator[Finding]:
     if status.version != VERSION:
         yield NOTE, f"the orchestrator runs gradmesh {status.version}, and this is {VERSION}"
     if not status.sites:
@@ -107,7 +115,7 @@ def _sites(status: Any, answers: dict[str, Any]) -> Iterator[Finding]:
         yield OK, f"site {site.name} runs gradmesh {site.version}, {reach}{rows}"
         if site.version != status.version:
             yield NOTE, f"site {site.name} runs {site.version}, and the orchestrator {status.version}"
-        if (expiry := _expiry(f"site {site.name}", site.expires))[0] != OK:
+        if (expiry := certificate_finding(f"site {site.name}", site.expires, now))[0] != OK:
             yield expiry
         if abs(found.clock) > SKEW_SECONDS:
             yield NOTE, f"the clock of site {site.name} is {found.clock:+.0f} s from the orchestrator's"

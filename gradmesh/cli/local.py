@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from gradmesh.cli import output
 from gradmesh.cli.arguments import Commands, add_job_options, add_outputs, command, count, job_options
-from gradmesh_core.errors import InputError
-from gradmesh_core.jobs.spec import Spec
+from gradmesh.present.text import say
 
 if TYPE_CHECKING:
+    from gradmesh.inputs.request import Request
     from gradmesh.local.launcher import LocalFederation
 
 
@@ -51,22 +51,23 @@ def _fit(args: argparse.Namespace) -> None:
     from gradmesh.local.launcher import LocalFederation
 
     with LocalFederation(args.threads) as federation:
-        from gradmesh.inputs import sites
+        from gradmesh.local.jobs import run_on_agents
 
-        spec = _spec(args)
-        federation.start(sites.gather(args.files, spec), args.processes, http=args.dashboard)
-        if federation.dashboard:
-            output.say(f"dashboard: {federation.dashboard}")
-        with output.Progress(spec, args.quiet) as progress:
-            result = federation.run(spec, progress.of_job)
+        result = run_on_agents(
+            federation,
+            _request(args),
+            processes=args.processes,
+            dashboard=args.dashboard,
+            progress=not args.quiet,
+        )
         output.deliver(result, args)
-        linger(federation)
+        keep_dashboard_open(federation)
 
 
-def linger(federation: "LocalFederation") -> None:
+def keep_dashboard_open(federation: "LocalFederation") -> None:
     """A short job would be over before a browser had opened, so on a terminal the dashboard stays."""
     if federation.dashboard and sys.stdin.isatty() and sys.stdout.isatty():
-        output.say(f"\nThe dashboard stays at {federation.dashboard} until Ctrl-C.")
+        say(f"\nThe dashboard stays at {federation.dashboard} until Ctrl-C.")
         with contextlib.suppress(KeyboardInterrupt):
             signal.pause()
 
@@ -77,25 +78,16 @@ def _simulate(args: argparse.Namespace) -> None:
     gradmesh simulate all.csv --nodes 100 --target y --algorithm gt-saga --plot run.png
     gradmesh simulate --objective pl --nodes 16 --topology ring --algorithm gt-dsgd
     """
-    from gradmesh.inputs import sites
-    from gradmesh.local.simulation import simulate
+    from gradmesh.local.jobs import run_in_simulator
 
-    args.find_optimum = args.find_optimum or (True if args.trace or args.plot else None)
-    spec = _spec(args)
-    with output.Progress(spec, args.quiet) as progress:
-        named = sites.gather(args.files, spec)
-        result = simulate(
-            spec, named, threads=args.threads, watch=lambda check: progress.of_check(check.measures)
-        )
+    if args.trace or args.plot:
+        args.find_optimum = True  # two of the trace's measures are distances from it
+    result = run_in_simulator(_request(args), threads=args.threads, progress=not args.quiet)
     output.deliver(result, args)
 
 
-def _spec(args: argparse.Namespace) -> Spec:
-    from gradmesh.inputs.options import job_spec
-    from gradmesh_core.objectives.functions import FUNCTIONS
+def _request(args: argparse.Namespace) -> "Request":
+    from gradmesh.inputs.request import Request
 
     output.check(args, [*args.files, args.config])
-    spec = job_spec(job_options(args), args.config)
-    if spec.objective not in (None, *FUNCTIONS):
-        raise InputError(f"there is no objective {spec.objective!r:.60}; choose {' or '.join(FUNCTIONS)}")
-    return spec
+    return Request.of(args.files, job_options(args) | {"config": args.config})

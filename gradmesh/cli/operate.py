@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import time
 from typing import TYPE_CHECKING
 
 from gradmesh.cli import output
@@ -16,6 +15,9 @@ from gradmesh.cli.arguments import (
     job_options,
     typed,
 )
+from gradmesh.present.progress import Progress
+from gradmesh.present.status import jobs_table, sites_table
+from gradmesh.present.text import say
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.options import several, text
 from gradmesh_core.jobs.spec import Spec
@@ -25,9 +27,11 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    runs = {"submit": _submit, "status": _status, "result": _result, "cancel": _cancel}
-    submit, status, result, cancel = parsers = [command(commands, name, run) for name, run in runs.items()]
-    for parser in parsers:
+    submit = command(commands, "submit", _submit)
+    status = command(commands, "status", _status)
+    result = command(commands, "result", _result)
+    cancel = command(commands, "cancel", _cancel)
+    for parser in (submit, status, result, cancel):
         add_connection(parser, "operator")
     submit.add_argument(
         "--agents", metavar="N", type=count, help="wait for N agents; places go in name order"
@@ -51,11 +55,8 @@ def register(commands: Commands) -> None:
 
 def connect(args: argparse.Namespace) -> "Connection":
     from gradmesh.remote.connection import Connection
-    from gradmesh_proto import channels
-    from gradmesh_proto.security.identity import Identity
 
-    channels.quiet()
-    return Connection(Identity.load(args.identity, "operator"), args.orchestrator)
+    return Connection.as_operator(args.identity, args.orchestrator)
 
 
 def _submit(args: argparse.Namespace) -> None:
@@ -83,20 +84,19 @@ def _submit(args: argparse.Namespace) -> None:
             print(json.dumps({"job": job}) if args.json else job)
             return
         if not args.quiet:
-            output.say(f"job {job}")
+            say(f"job {job}")
         _follow(connection, job, spec, args)
 
 
 def _follow(connection: "Connection", job: str, spec: Spec, args: argparse.Namespace) -> None:
-    with output.Progress(spec, args.quiet) as progress:
+    with Progress(spec, args.quiet) as progress:
         try:
-            result = connection.wait(job, progress.of_job)
+            result = connection.wait(job, progress.show_status)
         except KeyboardInterrupt:
-            output.say(
-                f"\nthe job goes on; follow it with `submit --job {job}`, or stop it with `cancel {job}`"
-            )
+            say(f"\nthe job goes on; follow it with `submit --job {job}`, or stop it with `cancel {job}`")
             raise
         finally:
+            # `main` prints this as the status, if --json was given and the wait ends in an error.
             args.ended_as = "cancelled" if progress.state == "cancelled" else "failed"
     output.deliver(result, args)
 
@@ -129,7 +129,6 @@ def _cancel(args: argparse.Namespace) -> None:
 
 def _status(args: argparse.Namespace) -> None:
     """List a standing federation's sites and its newest jobs."""
-    from gradmesh.present.summary import table
     from gradmesh.remote.connection import plain_status
 
     with connect(args) as connection:
@@ -137,42 +136,6 @@ def _status(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(status, allow_nan=False))
         return
-    sites = [
-        [
-            site["name"],
-            site["state"],
-            site["address"] or "dials out",
-            site["version"],
-            _day(site["expires"]),
-            f"{site['rows'] or '':>7}",
-        ]
-        for site in status["sites"]
-    ]
-    print(
-        table([["site", "state", "address", "version", "certified until", "rows"], *sites], left=5)
-        if sites
-        else "no site has joined"
-    )
-    jobs = [
-        [
-            job["job"],
-            job["state"],
-            job["operator"],
-            str(len(job["sites"]) or ""),
-            f"{job['measures'].get('iteration', 0):,.0f}",
-            job["message"],
-        ]
-        for job in status["jobs"][:20]
-    ]
-    print(
-        "\n"
-        + (
-            table([["job", "state", "operator", "sites", "iteration", ""], *jobs], left=6)
-            if jobs
-            else "no job yet"
-        )
-    )
-
-
-def _day(moment: float) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(moment)) if moment else ""
+    print(sites_table(status["sites"]))
+    print()
+    print(jobs_table(status["jobs"]))

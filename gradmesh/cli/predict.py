@@ -1,15 +1,18 @@
 """`gradmesh predict`."""
 
 import argparse
-import csv
-import io
 import json
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gradmesh.cli.arguments import Commands, check_outputs, command
-from gradmesh.cli.output import say
+from gradmesh.present.text import say
 from gradmesh_core.errors import InputError
+
+if TYPE_CHECKING:
+    from gradmesh_core.arrays import Array
+    from gradmesh_core.jobs.model import Model
 
 
 def register(commands: Commands) -> None:
@@ -30,10 +33,10 @@ def _predict(args: argparse.Namespace) -> None:
     """
     import numpy as np
 
-    from gradmesh.present.summary import figures, spreadsheet_text
+    from gradmesh.present.spreadsheet import csv_text, write_csv
+    from gradmesh.present.summary import named_numbers
     from gradmesh_core.data.columns import find
     from gradmesh_core.data.readers import read
-    from gradmesh_core.files import atomic
     from gradmesh_core.jobs.result import Result
 
     check_outputs([args.out], [args.model, args.file])
@@ -44,32 +47,35 @@ def _predict(args: argparse.Namespace) -> None:
     table = read(args.file, named=[encoding.target, *(feature.name for feature in encoding.features)])
     try:
         scores = model.scores(table)
-        judged = {} if find(table, encoding.target) is None else model.judge(table, scores)
+        has_target = find(table, encoding.target) is not None
+        metrics = model.judge(table, scores) if has_target else {}
     except InputError as error:
-        raise InputError(f"{args.file}: {error}", error.private) from None
+        raise InputError(f"{args.file}: " + error.message, error.private) from None
 
-    means, classes = model.means(scores), model.classes
-    columns = {"prediction": means}
-    if classes:
-        columns = {"prediction": np.array(list(map(spreadsheet_text, classes)))[means.argmax(axis=1)]}
-        shown = (
-            {"probability": 1}
-            if encoding.family == "logistic"
-            else {f"probability_{c}": k for k, c in enumerate(classes)}
-        )
-        columns |= {name: means[:, k] for name, k in shown.items()}
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows(zip(*(column.tolist() for column in columns.values()), strict=True))
+    columns = _prediction_columns(model, model.means(scores))
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     if args.out:
-        with atomic(args.out) as file:
-            file.write(text.getvalue().encode())
+        write_csv(args.out, columns, rows)
     if args.json:
-        print(json.dumps({name: value for name, value in judged.items() if np.isfinite(value)}))
+        print(json.dumps({name: value for name, value in metrics.items() if np.isfinite(value)}))
     elif not args.out:
-        sys.stdout.write(text.getvalue())
-    if judged and not args.json:
-        say(f"scores: {figures(judged)}")
-    if find(table, encoding.target) is not None and (unscored := table.rows - judged.get("rows", 0)):
+        sys.stdout.write(csv_text(columns, rows))
+    if metrics and not args.json:
+        say(f"scores: {named_numbers(metrics)}")
+    if has_target and (unscored := table.rows - metrics.get("rows", 0)):
         say(f"{unscored:,} rows are not scored: their {encoding.target} is missing or a new label")
+
+
+def _prediction_columns(model: "Model", means: "Array") -> dict[str, "Array"]:
+    """Each row's expected target; or its likeliest label, and the probabilities of the classes."""
+    import numpy as np
+
+    from gradmesh.present.spreadsheet import spreadsheet_text
+
+    if not model.classes:
+        return {"prediction": means}
+    labels = np.array([spreadsheet_text(label) for label in model.classes])
+    columns = {"prediction": labels[means.argmax(axis=1)]}
+    if model.encoding.family == "logistic":
+        return columns | {"probability": means[:, 1]}
+    return columns | {f"probability_{label}": means[:, k] for k, label in enumerate(model.classes)}

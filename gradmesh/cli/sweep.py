@@ -5,7 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from gradmesh.cli.arguments import Commands, add_job_options, check_outputs, command, count, job_options
+from gradmesh.cli import output
+from gradmesh.cli.arguments import Commands, add_job_options, command, count, job_options
 from gradmesh_core.errors import InputError
 
 
@@ -41,12 +42,9 @@ def _sweep(args: argparse.Namespace) -> None:
       gradmesh sweep all.csv --nodes 8 --target y --algorithm dsgd,gt-dsgd,gt-saga \\
         --topology ring,exponential --seed 0,1,2 --out runs.csv --plot runs.png
     """
-    from gradmesh.present.figures import check_ending
     from gradmesh.sweeps.grid import AXES, run_grid
 
-    check_outputs([args.out, args.plot], [*args.files, args.config])
-    if args.plot:
-        check_ending(args.plot)
+    output.check(args, [*args.files, args.config])
     options = job_options(args)
     options |= {name: options[name].split(",") for name in AXES if options[name] is not None}
     vary = {name: values.split(",") for name, _, values in (item.partition("=") for item in args.vary)}

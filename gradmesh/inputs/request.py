@@ -1,4 +1,4 @@
-"""From a Python call's arguments to a job: its shards, its Spec and its plug-ins."""
+"""From the arguments of a call or a command to a job: its shards, its Spec and its plug-ins."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradmesh.inputs.options import job_spec
-from gradmesh.inputs.sites import Shards
+from gradmesh.inputs.sites import Shards, sources_of
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.options import whole
 from gradmesh_core.jobs.spec import Spec
@@ -22,13 +22,16 @@ OWN = "own"  # what a job calls the objective objects that it was given
 
 @dataclass(frozen=True)
 class Request:
+    """A job to run on this machine. `methods` has the user's own method, if any, by its name in the Spec."""
+
     shards: Shards
     spec: Spec
     methods: dict[str, Method]
 
     @classmethod
     def of(cls, shards: Any, options: Mapping[str, Any]) -> "Request":
-        options, methods = dict(options), {}
+        options = dict(options)
+        methods = {}
         if callable(method := options.get("algorithm")):
             options["algorithm"] = method_name(method)
             methods[options["algorithm"]] = method
@@ -37,13 +40,13 @@ class Request:
         if spec.objective not in (None, *FUNCTIONS):
             raise InputError(
                 f"there is no objective {spec.objective!r:.60}; choose {' or '.join(FUNCTIONS)}, "
-                "or give your own objects as the shards"
+                "or in Python give your own objects as the shards"
             )
         request = cls(as_shards(shards), spec, methods)
-        own = list(map(_is_objective, request.sources))
-        if any(own) and not all(own):
+        are_objectives = list(map(_is_objective, request.sources))
+        if any(are_objectives) and not all(are_objectives):
             raise InputError("some shards are objectives and some are data; give one kind")
-        if any(own):
+        if any(are_objectives):
             spec = replace(spec, objective=spec.objective or OWN)
             if isinstance(request.sources[0], OnePass) and spec.iterations and spec.tol is None:
                 spec = replace(spec, tol=0.0)  # a network trains for its budget, and meets no tolerance
@@ -51,7 +54,7 @@ class Request:
 
     @property
     def sources(self) -> list[Any]:
-        return list(self.shards.values() if isinstance(self.shards, Mapping) else self.shards)
+        return sources_of(self.shards)
 
 
 def spec_of(options: Mapping[str, Any]) -> Spec:
@@ -66,7 +69,7 @@ def spec_of(options: Mapping[str, Any]) -> Spec:
 
 
 def method_name(method: Any) -> str:
-    """Never a built-in's name, which would run in its place."""
+    """The job's name for a user's method. A built-in's name gets a prefix, or the built-in would run."""
     name: str = getattr(getattr(method, "func", method), "__name__", type(method).__name__)
     return f"{OWN}-{name}" if name in ("auto", *CURVATURE, *GOSSIP) else name
 

@@ -11,22 +11,34 @@ from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.split import as_site_name, cut, numbered_sites, site_names
 from gradmesh_core.objectives.functions import FUNCTIONS
+from gradmesh_core.wording import option
 
 Shards = Sequence[Any] | Mapping[str, Any]
+
+
+def sources_of(shards: Shards) -> list[Any]:
+    return list(shards.values() if isinstance(shards, Mapping) else shards)
 
 
 def gather(shards: Shards, spec: Spec) -> dict[str, Any]:
     """Each site's source by name. A path stays a path, for its own agent to read, unless it must be cut."""
     if spec.objective in FUNCTIONS:
         if shards:
-            raise InputError(f"the test function {spec.objective} takes no data; give --nodes N")
+            raise InputError(
+                f"the test function {spec.objective} takes no data; give " + option("nodes") + " N"
+            )
         return dict.fromkeys(numbered_sites(spec.nodes or 8))
     if not shards:
-        raise InputError("name a data file for each site, or one file and --nodes N")
-    sources = list(shards.values() if isinstance(shards, Mapping) else shards)
+        raise InputError("name a data file for each site, or one file and " + option("nodes") + " N")
+    sources = sources_of(shards)
     if spec.split or spec.nodes not in (None, len(sources)):
         if len(sources) > 1 or spec.objective:
-            raise InputError(f"--nodes and --split cut one table, but {len(sources)} sites were given")
+            raise InputError(
+                option("nodes")
+                + " and "
+                + option("split")
+                + f" cut one table, but {len(sources)} sites were given"
+            )
         by = [spec.split.partition(":")[2]] if spec.split and spec.split.startswith("column:") else []
         return cut(read(sources[0], named=[*mentioned(spec), *by]), spec)
     if isinstance(shards, Mapping):

@@ -14,16 +14,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from gradmesh.local.handover import hand_over
 from gradmesh_core import limits
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError, error_for
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.wording import Message, listed
 
 if TYPE_CHECKING:
-    from gradmesh.remote.connection import Watcher
+    from gradmesh.remote.connection import OnStatus
     from gradmesh_core.jobs.result import Result
 
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-DAYS = 365  # for which the throwaway certificates last
+CERTIFICATE_DAYS = 365
 
 
 def cores() -> int:
@@ -38,17 +40,17 @@ class LocalFederation:
         self.dashboard: str | None = None  # its URL
         self._stack = contextlib.ExitStack()
         self._stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
-        news, theirs = os.pipe()
-        self._news = self._stack.enter_context(os.fdopen(news, "rb", buffering=0))
+        read_end, write_end = os.pipe()
+        self._reports = self._stack.enter_context(os.fdopen(read_end, "rb", buffering=0))
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-P", "-m", "gradmesh.local.supervisor", str(self.folder), str(theirs)],
+            [sys.executable, "-P", "-m", "gradmesh.local.supervisor", str(self.folder), str(write_end)],
             stdin=subprocess.PIPE,
             stdout=2,  # a plug-in's prints stay out of --json
-            pass_fds=[theirs],
+            pass_fds=[write_end],
             env=os.environ | dict.fromkeys(BLAS_THREADS, str(threads)),
             start_new_session=True,  # Ctrl-C reaches this process alone, which then ends the rest in order
         )
-        os.close(theirs)
+        os.close(write_end)
         self._stack.callback(self._stop)
 
     def __enter__(self) -> Self:
@@ -74,14 +76,16 @@ class LocalFederation:
 
         if len(sites) > limits.AGENTS:
             raise InputError(f"a federation has {limits.AGENTS:,} agents at most; `simulate` takes more")
-        self.names, authority = list(sites), Authority.create()
-        hub, operator = (_unlike(role, self.names) for role in ("orchestrator", "operator"))
-        self._write("orchestrator/identity.pem", authority.issue(hub, "orchestrator", DAYS))
+        self.names = list(sites)
+        authority = Authority.create()
+        hub = _unused_name("orchestrator", self.names)
+        operator = _unused_name("operator", self.names)
+        self._write("orchestrator/identity.pem", authority.issue(hub, "orchestrator", CERTIFICATE_DAYS))
         for place, (name, source) in enumerate(sites.items()):
-            self._write(f"{place}/identity.pem", authority.issue(name, "agent", DAYS))
+            self._write(f"{place}/identity.pem", authority.issue(name, "agent", CERTIFICATE_DAYS))
             self._hand_over(f"{place}/source", source, f"the data or objective of site {name}")
         self._hand_over("methods", dict(methods), "the method")
-        plan = {
+        setup = {
             "names": self.names,
             "processes": min(processes or cores(), len(sites)),
             "http": http,
@@ -89,75 +93,81 @@ class LocalFederation:
             "methods": list(methods),
             "path": sys.path,
         }
-        self._send(json.dumps(plan).encode() + b"\n")
+        self._send(json.dumps(setup).encode() + b"\n")
         channels.quiet()
-        identity, ports = (
-            Identity.parse(authority.issue(operator, "operator", DAYS), "operator"),
-            self._hear(),
-        )
+        identity = Identity.parse(authority.issue(operator, "operator", CERTIFICATE_DAYS), "operator")
+        ports = self._read_report()
         if http:
-            host, token = channels.split_address(http)[0], self.folder / "orchestrator" / "http-token"
+            host = channels.split_address(http)[0]
+            token = self.folder / "orchestrator" / "http-token"
             host = socket.gethostname() if channels.is_wildcard(host) else host
             query = f"?token={token.read_text().strip()}" if token.exists() else ""
             self.dashboard = f"http://{channels.join_address(host, ports['http_port'])}/{query}"
         self.connection = self._stack.enter_context(Connection(identity, f"127.0.0.1:{ports['port']}"))
 
-    def run(self, spec: Spec, watch: "Watcher | None" = None) -> "Result":
-        def watching(status: Any) -> None:
-            if select.select([self._news], [], [], 0)[0]:
-                self._hear()
+    def run(self, spec: Spec, watch: "OnStatus | None" = None) -> "Result":
+        def on_status(status: Any) -> None:
+            # The wait outlasts any outage, so only the supervisor can tell that a process will not return.
+            if select.select([self._reports], [], [], 0)[0]:
+                self._read_report()
             if watch:
                 watch(status)
 
         job = self.connection.submit(replace(spec, nodes=None, split=None), sites=self.names, patience=120)
         try:
-            return self.connection.wait(job, watching)
+            return self.connection.wait(job, on_status)
         except GradmeshError as error:
             # The sites are the user's own, so what they kept back can be shown. Nothing can be resumed.
             cause = str(error).partition("; `gradmesh submit")[0]
-            raise type(error)(cause, self._detail(str(error))) from None
+            raise type(error)(cause, self._private_detail(job)) from None
 
-    def _detail(self, error: str) -> str:
-        lines = (json.loads(line) for log in self.folder.glob("*/audit.jsonl") for line in _whole_lines(log))
-        return next((line["detail"] for line in lines if line.get("error") == error), "")
+    def _private_detail(self, job: str) -> str:
+        """What the sites logged about the job's failure, but did not send."""
+        details = {
+            name: entry["detail"]
+            for place, name in enumerate(self.names)
+            for entry in _audit_entries(self.folder / str(place) / "audit.jsonl")
+            if entry["event"] == "error" and entry["job"] == job
+        }
+        if len(set(details.values())) == 1:
+            return next(iter(details.values()))
+        # The error names only the first site to fail, so details that differ must each name their own.
+        return listed([f"at {name}: {detail}" for name, detail in details.items() if detail], 3)
 
     def _write(self, name: str, content: bytes) -> None:
         (self.folder / name).parent.mkdir(exist_ok=True)
         (self.folder / name).write_bytes(content)
 
     def _hand_over(self, name: str, value: Any, what: str) -> None:
-        """By value, so that what a script or a notebook defined needs no import and no `__main__` guard."""
-        import cloudpickle
-
-        try:
-            with (self.folder / name).open("wb") as file:
-                cloudpickle.dump(value, file)
-        except Exception as error:
-            raise InputError(f"{what} cannot be handed to an agent's process: {error}") from error
+        with (self.folder / name).open("wb") as file:
+            hand_over(value, file, what)
 
     def _send(self, line: bytes) -> None:
         assert self._supervisor.stdin is not None
         with contextlib.suppress(BrokenPipeError):
             os.write(self._supervisor.stdin.fileno(), line)
 
-    def _hear(self) -> dict[str, Any]:
-        news: dict[str, Any] = json.loads(self._news.readline() or "{}")
-        if not news:
+    def _read_report(self) -> dict[str, Any]:
+        """The supervisor's next report, which has its ports. A report of a failure is raised."""
+        report: dict[str, Any] = json.loads(self._reports.readline() or "{}")
+        if not report:
             raise NetworkError("the local agents' processes were ended from outside")
-        if "error" in news:
-            raise error_for(news["exit_code"], news["error"])
-        return news
+        if "error" in report:
+            raise error_for(report["exit_code"], Message.from_parts(report["error"]))
+        return report
 
     def _stop(self) -> None:
         self._send(b"\n")  # in case a fork of this process still holds the pipe open
         self._supervisor.communicate()
 
 
-def _unlike(name: str, names: list[str]) -> str:
+def _unused_name(name: str, names: list[str]) -> str:
     while name in names:
         name += "_"
     return name
 
 
-def _whole_lines(path: Path) -> list[str]:
-    return path.read_text().split("\n")[:-1]
+def _audit_entries(path: Path) -> list[dict[str, Any]]:
+    """Only whole lines, as the agent may be in the middle of writing one."""
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines]

@@ -27,7 +27,7 @@ import uvloop
 
 from gradmesh_agent.agent import Agent
 from gradmesh_agent.site import Site
-from gradmesh_core.errors import GradmeshError
+from gradmesh_core.errors import GradmeshError, NetworkError
 from gradmesh_core.wording import listed
 from gradmesh_proto import channels
 from gradmesh_proto.security.identity import Identity
@@ -38,11 +38,14 @@ Service = Callable[[], Coroutine[Any, Any, None]]
 
 
 class Supervisor:
-    def __init__(self, folder: Path, launcher: int, plan: dict[str, Any]) -> None:
-        self.folder, self.launcher, self.plan = folder, launcher, plan
+    def __init__(self, folder: Path, report_pipe: int, setup: dict[str, Any]) -> None:
+        self.folder = folder
+        self.report_pipe = report_pipe
+        self.setup = setup
         self.children: dict[int, tuple[int, str, Service]] = {}  # by a pipe that closes when the child ends
         self.deaths: Counter[str] = Counter()
-        self.lifeline, self._held_open = os.pipe()  # it closes when this process ends, however it does
+        # Children read this pipe, which closes when this process ends, however it does.
+        self.lifeline, self._lifeline_writer = os.pipe()
         self.ports = {"port": 0}
 
     def run(self) -> None:
@@ -56,7 +59,7 @@ class Supervisor:
             if ports_in in readable:
                 self.ports = json.loads(os.read(ports_in, 4096).splitlines()[-1])
                 if not started:
-                    self.tell(**self.ports)
+                    self.report(**self.ports)
                     self.fork_agents()
                 started = True
             for ended in set(readable) & set(self.children):
@@ -68,11 +71,12 @@ class Supervisor:
                     self.fork(what, service)
                 else:
                     how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-                    self.tell(error=f"{what} died {RESTARTS} times; at last it {how}", exit_code=4)
+                    self.report_error(NetworkError(f"{what} died {RESTARTS} times; at last it {how}"))
 
     def fork_agents(self) -> None:
         """Neighbouring places share a process, as their frames then wake no other."""
-        names, processes = self.plan["names"], self.plan["processes"]
+        names = self.setup["names"]
+        processes = self.setup["processes"]
         for process in range(processes):
             places = range(process * len(names) // processes, (process + 1) * len(names) // processes)
             self.fork(f"site {listed([names[i] for i in places], 3)}", partial(self.host, places))
@@ -85,18 +89,18 @@ class Supervisor:
             return
         try:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            os.close(self._held_open)
-            threading.Thread(target=self.follow_parent, daemon=True).start()
+            os.close(self._lifeline_writer)
+            threading.Thread(target=self.exit_with_parent, daemon=True).start()
             uvloop.run(service())
         except GradmeshError as error:
-            self.tell(error=str(error), exit_code=error.exit_code)
+            self.report_error(error)
             signal.pause()
         except BaseException:
             logging.exception("%s crashed", what)
         finally:
             os._exit(1)
 
-    def follow_parent(self) -> None:
+    def exit_with_parent(self) -> None:
         os.read(self.lifeline, 1)
         os._exit(0)
 
@@ -107,7 +111,8 @@ class Supervisor:
             os.write(self._ports_out, json.dumps({"port": port, "http_port": http_port}).encode() + b"\n")
             import networkx  # noqa: F401 - now, while the agents start, and not when the job does
 
-        state, http = self.folder / "orchestrator", self.plan["http"]
+        state = self.folder / "orchestrator"
+        http = self.setup["http"]
         if http and self.ports["port"]:  # after a restart, the same ports
             http = channels.join_address(channels.split_address(http)[0], self.ports["http_port"])
         identity = Identity.load(state / "identity.pem", "orchestrator")
@@ -126,15 +131,18 @@ class Supervisor:
             partial(_load, state / "source"),
             min_count=1,
             min_sites=1,
-            objectives={name: lambda objective: objective for name in self.plan["objectives"]},
-            methods={name: _method(self.folder / "methods", name) for name in self.plan["methods"]},
+            objectives={name: lambda objective: objective for name in self.setup["objectives"]},
+            methods={name: _method(self.folder / "methods", name) for name in self.setup["methods"]},
         )
         (state / "pid").write_text(str(os.getpid()))
         identity = Identity.load(state / "identity.pem", "agent")
         return Agent(identity, site, state, f"{LOOPBACK}:{self.ports['port']}", f"{LOOPBACK}:0")
 
-    def tell(self, **news: Any) -> None:
-        os.write(self.launcher, json.dumps(news).encode() + b"\n")
+    def report(self, **fields: Any) -> None:
+        os.write(self.report_pipe, json.dumps(fields).encode() + b"\n")
+
+    def report_error(self, error: GradmeshError) -> None:
+        self.report(error=error.message.parts, exit_code=error.exit_code)
 
     def stop(self) -> None:
         for pid, _, _ in self.children.values():
@@ -161,12 +169,12 @@ def main() -> None:
     with contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         if line := sys.stdin.readline().strip():
-            plan = json.loads(line)
-            sys.path[:] = plan["path"]
+            setup = json.loads(line)
+            sys.path[:] = setup["path"]
             channels.quiet()
             channels.keep_the_core()
             logging.basicConfig(filename=folder / "log", format="%(asctime)s %(process)d %(message)s")
-            supervisor = Supervisor(folder, int(sys.argv[2]), plan)
+            supervisor = Supervisor(folder, int(sys.argv[2]), setup)
             stack.callback(supervisor.stop)
             gc.freeze()  # so that no collection in a child copies the pages that they share
             supervisor.run()

@@ -1,6 +1,5 @@
-"""Figures and trace files. Every figure has one look, and none touches pyplot's global state."""
+"""Figures. Every one has one look, and none touches pyplot's global state."""
 
-import csv
 import io
 import math
 from collections.abc import Mapping
@@ -19,7 +18,8 @@ ENDINGS = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 DASHES = ("-", "--", ":", "-.")
-INK, FAINT = "#222222", "#888888"
+INK = "#222222"
+FAINT = "#888888"
 MEASURES = {
     "optimality_gap": "optimality gap  F(x̄) − F*",
     "residual": "residual  mean ‖xᵢ − x*‖²",
@@ -51,7 +51,7 @@ def panels(count: int, title: str = "") -> "tuple[Figure, list[Axes]]":
 
 def curve(panel: "Axes", x: Array, y: Array, label: str = "", **style: Any) -> None:
     """A line on a log scale. Values that such a scale cannot show are left out."""
-    shown = _drawable(y)
+    shown = drawable(y)
     panel.set_yscale("log")
     marks: dict[str, Any] = {"marker": "o", "markersize": 3} if shown.sum() <= 20 else {}
     panel.plot(x[shown], y[shown], label=plain(label), **marks | style)
@@ -73,7 +73,7 @@ def plain(text: str) -> str:
 
 def plot_trace(trace: Mapping[str, Array], title: str = "") -> "Figure":
     """One panel for each of the talk's measures that the trace has, against the iteration."""
-    names = [name for name in MEASURES if name in trace and _drawable(trace[name]).any()]
+    names = [name for name in MEASURES if name in trace and drawable(trace[name]).any()]
     figure, axes = panels(len(names) or 1, title)
     for name, panel in zip(names, axes, strict=False):
         curve(panel, trace["iteration"], trace[name])
@@ -96,18 +96,21 @@ def save(figure: "Figure", path: str | Path) -> None:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)
 
 
-def write_trace(trace: Mapping[str, Array], path: str | Path) -> None:
-    """Write the trace as CSV with every digit. A measure that a check did not have is an empty cell."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(trace)
-    for row in zip(*(values.tolist() for values in trace.values()), strict=True):
-        writer.writerow("" if math.isnan(value) else repr(value).removesuffix(".0") for value in row)
-    if not Path(path).name:
-        raise InputError(f"cannot write the trace to {path}: name a file")
-    with atomic(Path(path)) as file:
-        file.write(text.getvalue().encode())
+def present(figure: "Figure", path: str | Path | None) -> "Figure":
+    """Make a figure ready to return to the user. With `path`, also write it."""
+
+    def png() -> bytes:
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=110)
+        return image.getvalue()
+
+    # Notebooks show only the figures that pyplot made, unless a figure has this method.
+    figure._repr_png_ = png  # type: ignore[attr-defined]
+    if path is not None:
+        save(figure, path)
+    return figure
 
 
-def _drawable(values: Array) -> Array:
-    return (values > 1e-100) & (values < 1e100)  # Matplotlib's ticks overflow near the ends of the floats
+def drawable(values: Array) -> Array:
+    """Which values a log scale can show. Matplotlib's ticks overflow near the ends of the floats."""
+    return (values > 1e-100) & (values < 1e100)

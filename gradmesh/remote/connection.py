@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import grpc
@@ -22,17 +23,32 @@ if TYPE_CHECKING:
     from gradmesh_core.jobs.result import Result
 
 Code = grpc.StatusCode
-Watcher = Callable[[pb.JobStatus], None]
+OnStatus = Callable[[pb.JobStatus], None]
 PATIENCE = 5.0  # seconds for an orchestrator that is just starting
 PAUSE = 0.2  # between tries
 OUTAGES = (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED, Code.UNKNOWN)
 
 
 class Connection:
-    def __init__(self, identity: Identity, address: str) -> None:
-        self.identity, self.address = identity, address
+    def __init__(
+        self,
+        identity: Identity,
+        address: str,
+        *,
+        clock: Callable[[], float] = time.monotonic,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._clock = clock
+        self._sleep = sleep
+        self.identity = identity
+        self.address = address
         self._channel = channels.dial_blocking(identity, address, "orchestrator")
         self.stub: Any = OperatorServiceStub(self._channel)
+
+    @classmethod
+    def as_operator(cls, identity_file: Path, address: str) -> Self:
+        channels.quiet()
+        return cls(Identity.load(identity_file, "operator"), address)
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +76,7 @@ class Connection:
 
     def diagnose(self) -> list[Any]:
         """The Diagnosis of each site that answers."""
-        with self._errors():
+        with self._translated_errors():
             return [response.diagnosis for response in self.stub.Diagnose(pb.DiagnoseRequest(), timeout=150)]
 
     def cancel(self, job: str) -> None:
@@ -69,11 +85,11 @@ class Connection:
     def resume(self, job: str) -> None:
         self.ask(self.stub.Resume, pb.ResumeRequest(job=job))
 
-    def wait(self, job: str, watch: Watcher | None = None) -> "Result":
+    def wait(self, job: str, watch: OnStatus | None = None) -> "Result":
         """The job's result, once it ends; its error if it has none. It outlasts any outage."""
         status = pb.JobStatus(job=job)
         while True:
-            with self._errors():
+            with self._translated_errors():
                 try:
                     for response in self.stub.Watch(pb.WatchRequest(job=job)):
                         status = response.status
@@ -89,19 +105,19 @@ class Connection:
             status.message = f"waiting for the orchestrator at {self.address}; any training goes on"
             if watch:
                 watch(status)
-            time.sleep(PAUSE)
+            self._sleep(PAUSE)
 
     def ask(self, call: Any, request: Any, patience: float = PATIENCE) -> Any:
         """Every call is safe to repeat, so one that is cut off is made again."""
-        deadline = time.monotonic() + patience
-        with self._errors():
+        deadline = self._clock() + patience
+        with self._translated_errors():
             while True:
                 try:
-                    return call(request, timeout=deadline - time.monotonic(), wait_for_ready=True)
+                    return call(request, timeout=deadline - self._clock(), wait_for_ready=True)
                 except grpc.RpcError as error:
-                    if error.code() not in OUTAGES or time.monotonic() + PAUSE > deadline:
+                    if error.code() not in OUTAGES or self._clock() + PAUSE > deadline:
                         raise
-                time.sleep(PAUSE)
+                self._sleep(PAUSE)
 
     def _result(self, job: str) -> "Result":
         from gradmesh_core.jobs.result import Result
@@ -111,7 +127,8 @@ class Connection:
         return Result.from_record(codec.unpack(b"".join(response.piece for response in pieces)))
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
+        """Turn gRPC's errors into ours."""
         try:
             yield
         except grpc.RpcError as error:

@@ -41,5 +41,6 @@ def reproduce(out: Path, only: str = "", data: Path | None = None) -> Iterator[R
         raise InputError(f"cannot make the folder {out}: {error.strerror}") from error
     for name in names:
         figure, claims = known[name]()
-        save(figure, path := out / f"{name}.png")
+        path = out / f"{name}.png"
+        save(figure, path)
         yield Report(name, figure.get_suptitle(), path, claims)

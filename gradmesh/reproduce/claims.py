@@ -13,19 +13,21 @@ if TYPE_CHECKING:
 class Claim:
     text: str
     measured: float
-    least: float = -math.inf
-    most: float = math.inf
+    at_least: float = -math.inf
+    at_most: float = math.inf
 
     @property
     def holds(self) -> bool:
         """A measurement that is not finite comes from a run that failed, and proves nothing."""
-        return math.isfinite(self.measured) and bool(self.least <= self.measured <= self.most)
+        return math.isfinite(self.measured) and bool(self.at_least <= self.measured <= self.at_most)
 
     @property
     def threshold(self) -> str:
-        if self.least == -math.inf:
-            return f"≤ {self.most:g}"
-        return f"≥ {self.least:g}" if self.most == math.inf else f"{self.least:g} to {self.most:g}"
+        if self.at_least == -math.inf:
+            return f"≤ {self.at_most:g}"
+        return (
+            f"≥ {self.at_least:g}" if self.at_most == math.inf else f"{self.at_least:g} to {self.at_most:g}"
+        )
 
 
 Outcome: TypeAlias = "tuple[Figure, list[Claim]]"
@@ -49,11 +51,16 @@ class Report:
 
     def to_json(self) -> list[dict[str, Any]]:
         """A number that is not finite, such as a bound that a claim does not have, is null."""
+
+        def number(value: float) -> float | None:
+            return float(value) if math.isfinite(value) else None
+
         return [
             {"experiment": self.name, "figure": str(self.figure), "claim": claim.text, "holds": claim.holds}
             | {
-                key: float(value) if math.isfinite(value := getattr(claim, key)) else None
-                for key in ("measured", "least", "most")
+                "measured": number(claim.measured),
+                "least": number(claim.at_least),
+                "most": number(claim.at_most),
             }
             for claim in self.claims
         ]

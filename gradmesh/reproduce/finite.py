@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradmesh.present.figures import FAINT, INK, curve, describe, panels
+from gradmesh.present.figures import FAINT, INK, MEASURES, curve, describe, panels
 from gradmesh.reproduce.claims import Claim, Outcome
 from gradmesh.reproduce.rows import Rows
 from gradmesh.reproduce.runs import attempt, level, run, straightness
@@ -16,14 +16,17 @@ from gradmesh_core.graphs import build
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MU, TOL, MOST_PASSES = 0.01, 1e-6, 60
+MU = 0.01
+TOL = 1e-6
+MAX_PASSES = 60
 CONVEX = {"l2": MU, "intercept": False}
 NONCONVEX = {"nonconvex": MU, "intercept": False}
 PASSES = "component gradients a node, in passes over its rows"
 
 
 def variance(rows: Rows) -> Outcome:
-    n, passes = 16, MOST_PASSES
+    n = 16
+    passes = MAX_PASSES
     job = CONVEX | {"nodes": n, "topology": "exponential", "split": "label", "find_optimum": True}
     step = _step(rows, n, 2)
     decaying = {"step": 1 / MU, "schedule": f"decay:{1 / (MU * step)}"}
@@ -43,17 +46,18 @@ def variance(rows: Rows) -> Outcome:
     spent, residual = _curve(rows, "residual", passes / n, **alone)
     curve(panel, spent * n, residual, "centralized SAGA", color=INK, linestyle=":", marker="")
     panel.set_xlim(0, passes)
-    describe(panel, f"{rows.name}, sorted by label over 16 nodes", PASSES, "residual  mean ‖xᵢ − x*‖²")
+    describe(panel, f"{rows.name}, sorted by label over 16 nodes", PASSES, MEASURES["residual"])
 
-    claims, marks = [], np.arange(passes // 4, passes + 1)
+    claims = []
+    marks = np.arange(passes // 4, passes + 1)
     at = {name: np.exp(np.interp(marks, spent, np.log(y))) for name, (spent, y) in curves.items()}
     rival = np.min([values for name, values in at.items() if "DSGD" in name], axis=0)
     for name in ("GT-SAGA", "GT-SVRG"):
         lead = float((rival / at[name]).min())
         claims += [
-            Claim(f"{name} is linear: R² of log residual", straightness(*curves[name], 1e-22), least=0.98),
-            Claim(f"{name} is exact: its residual after {passes} passes", at[name][-1], most=1e-16),
-            Claim(f"{name}'s least lead over DSGD and GT-DSGD, from {marks[0]} passes on", lead, least=10),
+            Claim(f"{name} is linear: R² of log residual", straightness(*curves[name], 1e-22), at_least=0.98),
+            Claim(f"{name} is exact: its residual after {passes} passes", at[name][-1], at_most=1e-16),
+            Claim(f"{name}'s least lead over DSGD and GT-DSGD, from {marks[0]} passes on", lead, at_least=10),
         ]
     return figure, claims
 
@@ -68,7 +72,8 @@ def speedup(rows: Rows) -> Outcome:
 
 
 def sarah(rows: Rows) -> Outcome:
-    sizes, graphs = (2, 4, 8), ("hypercube", "exponential", "complete")
+    sizes = (2, 4, 8)
+    graphs = ("hypercube", "exponential", "complete")
     figure, (left, right) = panels(2, "GT-SARAH on a non-convex finite sum")
     job = NONCONVEX | {
         "nodes": 8,
@@ -77,9 +82,9 @@ def sarah(rows: Rows) -> Outcome:
     gaps = {}
     for name, pace in (("gt-sarah", 8), ("dsgd", 8), ("dsgd", 1)):
         step = _step(rows, 8, pace)
-        spent, gaps[name] = _curve(rows, "stationary_gap", MOST_PASSES, algorithm=name, step=step, **job)
+        spent, gaps[name] = _curve(rows, "stationary_gap", MAX_PASSES, algorithm=name, step=step, **job)
         curve(left, spent, gaps[name], f"{name.upper()}, step {step:.2g}")
-    describe(left, f"{rows.name} over 8 nodes", PASSES, "stationary gap  ‖∇F(x̄)‖²")
+    describe(left, f"{rows.name} over 8 nodes", PASSES, MEASURES["stationary_gap"])
 
     below = gaps["gt-sarah"][-1] / level(gaps["dsgd"])
     regime = max(
@@ -88,15 +93,16 @@ def sarah(rows: Rows) -> Outcome:
         for graph in graphs
     )
     return figure, [
-        Claim("GT-SARAH's stationary gap over DSGD's lower floor, for equal gradients", below, most=1e-3),
-        Claim("the graphs are in the talk's regime: largest n / (√N (1 − λ)³)", regime, most=1),
+        Claim("GT-SARAH's stationary gap over DSGD's lower floor, for equal gradients", below, at_most=1e-3),
+        Claim("the graphs are in the talk's regime: largest n / (√N (1 − λ)³)", regime, at_most=1),
         *_speedups(right, rows, sizes, graphs, 4, NONCONVEX | {"algorithm": "gt-sarah"}),
     ]
 
 
 def _curve(rows: Rows, measure: str, passes: float, **job: Any) -> tuple[Array, Array]:
     """A measure against the passes spent, up to so many."""
-    epoch, shard = rows.epoch(job["nodes"]), rows.table.rows / job["nodes"]
+    epoch = rows.epoch(job["nodes"])
+    shard = rows.table.rows / job["nodes"]
     loops = passes // 3 + 1 if job["algorithm"] in ("gt-svrg", "gt-sarah") else passes  # a loop costs three
     trace = run(
         rows.table, batch=rows.batch, iterations=int(loops * epoch), check_every=epoch // 2, **job
@@ -117,7 +123,8 @@ def _speedups(
 
     The panel also shows a sterner comparison than the talk's, in which every run tunes its own step.
     """
-    name, n = job["algorithm"].upper(), np.array(sizes)
+    name = job["algorithm"].upper()
+    n = np.array(sizes)
 
     @cache
     def cost(nodes: int, graph: str, pace: float) -> float:
@@ -125,13 +132,13 @@ def _speedups(
         own = {"nodes": nodes, "topology": graph, "split": "random", "batch": rows.batch, "tol": TOL}
         own |= {
             "step": _step(rows, nodes, pace),
-            "iterations": MOST_PASSES * epoch,
+            "iterations": MAX_PASSES * epoch,
             "check_every": epoch // 8,
         }
         result = attempt(rows.table, **job | own)
         return result.trace["gradients"][-1] if result.status == "converged" else math.nan
 
-    def least_cost(nodes: int, graph: str, pace: float) -> float:
+    def tuned_cost(nodes: int, graph: str, pace: float) -> float:
         while cost(nodes, graph, 2 * pace) < cost(nodes, graph, pace):
             pace *= 2
         return cost(nodes, graph, pace)
@@ -139,7 +146,7 @@ def _speedups(
     gains = cost(1, "auto", pace) / np.array(
         [[cost(size, graph, pace) for size in sizes] for graph in graphs]
     )
-    tuned = least_cost(1, "auto", pace) / np.array([least_cost(size, "exponential", pace) for size in sizes])
+    tuned = tuned_cost(1, "auto", pace) / np.array([tuned_cost(size, "exponential", pace) for size in sizes])
     for graph, gain, marker in zip(graphs, gains, "os^", strict=True):
         panel.plot(n, gain, marker=marker, fillstyle="none", label=graph)
     panel.plot(
@@ -152,10 +159,10 @@ def _speedups(
     spread = float((gains.max(axis=0) / gains.min(axis=0)).max())
     return [
         *(
-            Claim(f"{name}'s speed-up on {size} nodes, on its worst graph", least, least=0.8 * size)
-            for size, least in zip(sizes, gains.min(axis=0), strict=True)
+            Claim(f"{name}'s speed-up on {size} nodes, on its worst graph", worst, at_least=0.8 * size)
+            for size, worst in zip(sizes, gains.min(axis=0), strict=True)
         ),
-        Claim(f"{name}'s cost on its worst graph over that on its best", spread, most=1.25),
+        Claim(f"{name}'s cost on its worst graph over that on its best", spread, at_most=1.25),
     ]
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradmesh.present.figures import COLOURS, FAINT, INK, curve, describe, panels
+from gradmesh.present.figures import COLOURS, FAINT, INK, MEASURES, curve, describe, panels
 from gradmesh.reproduce.claims import Claim, Outcome
 from gradmesh.reproduce.runs import exponent, flatness, level, run, straightness
 from gradmesh_core.arrays import Array
@@ -12,15 +12,18 @@ from gradmesh_core.data.readers import read
 from gradmesh_core.data.table import Table
 
 ROUNDING = 1e-24  # a squared distance: twelve digits
-RESIDUAL = "residual  mean ‖xᵢ − x*‖²"
+RESIDUAL = MEASURES["residual"]
 
 
 def local() -> Outcome:
-    n, (t, y) = 5, _points(40, seed=4)
+    n = 5
+    (t, y) = _points(40, seed=4)
     job = {"nodes": n, "topology": "ring", "iterations": 40_000}
-    alone, tracked = _lines(t, y, algorithm="local", step=0.5, **job), _lines(t, y, algorithm="gt", **job)
+    alone = _lines(t, y, algorithm="local", step=0.5, **job)
+    tracked = _lines(t, y, algorithm="gt", **job)
     parts = np.split(np.arange(len(t)), n)
-    own, pooled = np.array([_line(t[part], y[part]) for part in parts]), _line(t, y)
+    own = np.array([_line(t[part], y[part]) for part in parts])
+    pooled = _line(t, y)
 
     figure, axes = panels(2, "Local descent reaches no agreement (figure 4)")
     titles = "local GD: each node fits its own points", "gradient tracking: five equal lines"
@@ -32,9 +35,11 @@ def local() -> Outcome:
         panel.set_ylim(y.min() - 1, y.max() + 1)
         describe(panel, title, "input", "output")
     return figure, [
-        Claim("local GD: largest distance from a node's own best line", _worst(alone, own), most=1e-6),
-        Claim("local GD disagrees: largest distance from the mean", _worst(alone, alone.mean(0)), least=0.1),
-        Claim("tracking: largest distance from the pooled line", _worst(tracked, pooled), most=1e-8),
+        Claim("local GD: largest distance from a node's own best line", _worst(alone, own), at_most=1e-6),
+        Claim(
+            "local GD disagrees: largest distance from the mean", _worst(alone, alone.mean(0)), at_least=0.1
+        ),
+        Claim("tracking: largest distance from the pooled line", _worst(tracked, pooled), at_most=1e-8),
     ]
 
 
@@ -44,7 +49,8 @@ def dgd() -> Outcome:
     figure, (left, right) = panels(2, "DGD is either slow or inexact (figure 6)")
 
     decaying = run(table, step=4, schedule="decay:40", iterations=20_000, check_every=20, **job).trace
-    k, late = decaying["iteration"], decaying["iteration"] >= 2_000
+    k = decaying["iteration"]
+    late = decaying["iteration"] >= 2_000
     curve(left, k[1:], decaying["residual"][1:], "step 4/(k + 40)")
     left.set_xscale("log")
     describe(left, "a decaying step: exact, but sublinear", "iteration", RESIDUAL)
@@ -57,7 +63,7 @@ def dgd() -> Outcome:
     rate = straightness(constant["iteration"], residual, 10 * level(residual))
     slope = exponent(k[late], decaying["residual"][late] ** 0.5)
     return figure, [
-        Claim("constant step, linear at first: R² of log residual against k", rate, least=0.98),
+        Claim("constant step, linear at first: R² of log residual against k", rate, at_least=0.98),
         *_stalls("constant step", residual),
         Claim("decaying step, sublinear: the distance to x* falls as k to this power", slope, -1.15, -0.85),
     ]
@@ -77,8 +83,8 @@ def tracking() -> Outcome:
     describe(panel, "500 nodes of a random graph, step 0.05", "iteration", RESIDUAL)
     rate = straightness(tracked["iteration"], tracked["residual"], ROUNDING)
     return figure, [
-        Claim("tracking is linear: R² of log residual against k", rate, least=0.98),
-        Claim("tracking reaches rounding level: its residual", level(tracked["residual"]), most=ROUNDING),
+        Claim("tracking is linear: R² of log residual against k", rate, at_least=0.98),
+        Claim("tracking reaches rounding level: its residual", level(tracked["residual"]), at_most=ROUNDING),
         *_stalls("DGD", plain["residual"]),
     ]
 
@@ -102,16 +108,16 @@ def line() -> Outcome:
     curve(right, noisy["iteration"], noisy["residual"], "GT-DSGD: noisy gradients")
     describe(right, "tracking leaves the noise", "iteration", RESIDUAL)
     return figure, [
-        Claim("largest distance of a node from the pooled line", _worst(lines, _line(t, y)), most=1e-8),
-        Claim("GT-DGD has no floor: its residual", level(exact["residual"]), most=ROUNDING),
+        Claim("largest distance of a node from the pooled line", _worst(lines, _line(t, y)), at_most=1e-8),
+        Claim("GT-DGD has no floor: its residual", level(exact["residual"]), at_most=ROUNDING),
         *_stalls("GT-DSGD", noisy["residual"], slack=0.5),
     ]
 
 
 def _stalls(who: str, residual: Array, slack: float = 0.01) -> list[Claim]:
     return [
-        Claim(f"{who} stays off the optimum: its residual", level(residual), least=1e-8),
-        Claim(f"{who} has stalled: last quarter over third quarter", flatness(residual), least=1 - slack),
+        Claim(f"{who} stays off the optimum: its residual", level(residual), at_least=1e-8),
+        Claim(f"{who} has stalled: last quarter over third quarter", flatness(residual), at_least=1 - slack),
     ]
 
 

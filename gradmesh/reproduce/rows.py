@@ -10,7 +10,8 @@ from gradmesh_core.data.readers import read
 from gradmesh_core.data.table import Table, as_text
 from gradmesh_core.errors import InputError
 
-LEAST_ROWS, MOST_CELLS = 256, 50_000_000
+MIN_ROWS = 256
+MAX_CELLS = 50_000_000
 EPOCH = 8_192  # about this many minibatches make a pass over all rows, so any file takes as many iterations
 
 
@@ -42,10 +43,10 @@ def read_rows(path: Path) -> Rows:
     labels = as_text(table.columns[table.target])  # type: ignore[arg-type]
     if len(labels.values) != 2:
         raise InputError(f"{path} has {len(labels.values):,} classes; the experiments need two")
-    if table.rows < LEAST_ROWS or table.rows * table.matrix.shape[1] > MOST_CELLS:
+    if table.rows < MIN_ROWS or table.rows * table.matrix.shape[1] > MAX_CELLS:
         raise InputError(
             f"{path} has {table.rows:,} rows of {table.matrix.shape[1]:,} columns; the experiments take "
-            f"{LEAST_ROWS} rows or more, and {MOST_CELLS:,} cells at most"
+            f"{MIN_ROWS} rows or more, and {MAX_CELLS:,} cells at most"
         )
     X = table.matrix if isinstance(table.matrix, np.ndarray) else table.matrix.toarray()
     return _unit_rows(path.name, np.nan_to_num(X), labels.codes == 1)

@@ -27,7 +27,8 @@ def run(table: Table | None, watch: OnCheck | None = None, /, **options: Any) ->
     """Exactly `iterations` iterations. A run that diverges must not pass for one that stalls."""
     result = attempt(table, watch, tol=0, **options)
     if result.error:
-        raise ConvergenceError(f"an experiment could not be measured: {result.error.partition(';')[0]}")
+        outcome = f"{result.algorithm} {result.status.replace('_', ' ')} by iteration {result.iterations:,}"
+        raise ConvergenceError(f"an experiment could not be measured: {outcome}")
     return result
 
 

@@ -1,5 +1,6 @@
 """Run a grid of jobs in the simulator, on this machine's cores or on a Dask cluster."""
 
+import io
 import itertools
 import json
 import math
@@ -10,20 +11,21 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-import cloudpickle
 from tqdm import tqdm
 
-from gradmesh.api import simulated
-from gradmesh.errors import GradmeshError, InputError, NetworkError, in_python
+from gradmesh.errors import in_python
 from gradmesh.inputs import sites
 from gradmesh.inputs.keywords import Swept, takes
 from gradmesh.inputs.request import Request, as_shards, count, is_matrix
+from gradmesh.local.handover import hand_over
+from gradmesh.local.jobs import run_in_simulator
 from gradmesh.local.launcher import cores
 from gradmesh.sweeps.table import Outcome, Sweep
+from gradmesh_core.errors import GradmeshError, InputError, NetworkError
 from gradmesh_core.jobs.spec import Spec
 
 AXES = ("algorithm", "topology", "step", "seed")
-RUNS = 10_000
+MAX_RUNS = 10_000
 
 
 @takes(Swept)
@@ -47,21 +49,24 @@ def run_grid(
     progress: bool = False,
     **options: Any,
 ) -> Sweep:
-    axes, shards = _axes(options, vary or {}), as_shards(shards)
+    axes = _axes(options, vary or {})
+    shards = as_shards(shards)
     grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     requests = [Request.of(shards, options | point) for point in grid]
-    data = _packed(_read_once(requests[0]), "the data or objective")
-    jobs = [_packed(replace(request, shards=()), "the method") for request in requests]
+    data = _pickled(_read_once(requests[0]), "the data or objective")
+    jobs = [_pickled(replace(request, shards=()), "the method") for request in requests]
     if dask is not None and processes is not None:
         raise InputError("a sweep runs on local processes or on Dask, not on both")
     workers = min(count("processes", processes) or cores(), len(jobs))
-    with closing(_here(data, jobs, workers) if dask is None else _on_dask(data, jobs, dask)) as running:
+    with closing(
+        _on_processes(data, jobs, workers) if dask is None else _on_dask(data, jobs, dask)
+    ) as running:
         outcomes = list(tqdm(running, total=len(jobs), unit="run", leave=False, disable=not progress))
     errors = [outcome for outcome in outcomes if isinstance(outcome, GradmeshError)]
     if len(errors) == len(outcomes):
         raise errors[0]
     settings = [
-        {name: _shown(given, getattr(request.spec, name)) for name, given in point.items()}
+        {name: _table_value(given, getattr(request.spec, name)) for name, given in point.items()}
         for point, request in zip(grid, requests, strict=True)
     ]
     return Sweep.of(settings, outcomes)
@@ -78,15 +83,15 @@ def _axes(options: dict[str, Any], vary: Mapping[str, Iterable[Any]]) -> dict[st
     for name in sorted(dict.fromkeys([*AXES, *vary]), key=lambda name: name == "seed"):
         values: Any = vary.get(name, options.get(name))
         single = isinstance(values, str | Mapping) or is_matrix(values) or not isinstance(values, Iterable)
-        axes[name] = [values] if single else list(itertools.islice(values, RUNS + 1))
+        axes[name] = [values] if single else list(itertools.islice(values, MAX_RUNS + 1))
         if not axes[name]:
             raise InputError(f"the list for {name} is empty")
-    if math.prod(map(len, axes.values())) > RUNS:
-        raise InputError(f"a sweep has {RUNS:,} runs at most")
+    if math.prod(map(len, axes.values())) > MAX_RUNS:
+        raise InputError(f"a sweep has {MAX_RUNS:,} runs at most")
     return axes
 
 
-def _shown(given: Any, parsed: Any) -> Any:
+def _table_value(given: Any, parsed: Any) -> Any:
     """An option's value as one cell of the table."""
     if isinstance(parsed, dict):
         return str(given) if isinstance(given, str | PathLike) else json.dumps(parsed)
@@ -101,23 +106,22 @@ def _read_once(request: Request) -> sites.Shards:
     return sites.read_all(sites.gather(request.shards, whole), whole)
 
 
-def _packed(value: Any, what: str) -> bytes:
-    """By value, so each run has its own copy, and what a notebook defined needs no import."""
-    try:
-        return cloudpickle.dumps(value)
-    except Exception as error:
-        raise InputError(f"{what} cannot be handed to another process: {error}") from error
+def _pickled(value: Any, what: str) -> bytes:
+    """Each run unpickles its own copy, so no run sees what another changed."""
+    file = io.BytesIO()
+    hand_over(value, file, what)
+    return file.getvalue()
 
 
 def _run(job: bytes, data: bytes) -> Outcome:
     try:
-        result = simulated(replace(pickle.loads(job), shards=pickle.loads(data)))
+        result = run_in_simulator(replace(pickle.loads(job), shards=pickle.loads(data)))
     except GradmeshError as error:
         return error
     return replace(result, model=None, point=None, buffers=None, std_errors=None)
 
 
-def _here(data: bytes, jobs: list[bytes], workers: int) -> Generator[Outcome, None, None]:
+def _on_processes(data: bytes, jobs: list[bytes], workers: int) -> Generator[Outcome, None, None]:
     if workers == 1:
         yield from (_run(job, data) for job in jobs)
         return

@@ -1,7 +1,5 @@
 """What a sweep gives back: one tidy table, and a plot with bands over the seeds."""
 
-import csv
-import io
 import math
 import textwrap
 from collections.abc import Iterable
@@ -11,13 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from gradmesh.errors import with_detail
 from gradmesh.present import figures
-from gradmesh.present.summary import spreadsheet_text, table
-from gradmesh.results import presented
+from gradmesh.present.spreadsheet import spreadsheet_text, write_csv
+from gradmesh.present.text import table
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import GradmeshError, InputError
-from gradmesh_core.files import atomic
 from gradmesh_core.jobs.result import Result
+from gradmesh_core.wording import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +29,7 @@ COSTS = {
     "gradients": "component gradients a node",
     "bytes": "bytes sent",
 }
-LOST = ("diverged", "failed")
+UNDRAWABLE = ("diverged", "failed")
 DASHES = ("-", "--", ":", "-.", (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1)))
 FINAL = ("iterations", "rounds", "gradients", "bytes", "objective", "gradient_norm", "disagreement")
 
@@ -51,18 +50,16 @@ class Sweep:
         names = [name for name in self.rows[0] if name not in ("gradients", "bytes", "error")]
         cells = [[_cell(row[name]) for name in names] for row in self.rows]
         refusals = dict.fromkeys(row["error"] for row in self.rows if row["status"] == "failed")
-        notes = (table([[f"failed: {error}"]]) for error in refusals)
+        notes = (printable(f"failed: {error}") for error in refusals)
         return "\n".join([table([names, *cells], left=len(self.axes) + 1), *notes])
 
     def save(self, path: str | Path) -> None:
         """Write the table as CSV, with every digit."""
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(self.rows[0])
-        for row in self.rows:
-            writer.writerow(spreadsheet_text(v) if isinstance(v, str) else v for v in row.values())
-        with atomic(Path(path)) as file:
-            file.write(text.getvalue().encode())
+        cells = (
+            [spreadsheet_text(value) if isinstance(value, str) else value for value in row.values()]
+            for row in self.rows
+        )
+        write_csv(path, self.rows[0], cells)
 
     def plot(self, path: str | Path | None = None, *, x: str = "iteration", y: str | None = None) -> "Figure":
         """A panel for each graph. A line is the median over the seeds, and its band their range.
@@ -78,26 +75,31 @@ class Sweep:
         every = range(len(self.rows))
         varied = [name for name in self.axes if len(self._grouped(every, [name])) > 1]
         lines = [name for name in varied if name not in ("topology", "seed")] or ["algorithm"]
-        graphs, looks = self._grouped(every, ["topology"]), _looks(list(self._grouped(every, lines)))
+        graphs = self._grouped(every, ["topology"])
+        styles = _line_styles(list(self._grouped(every, lines)))
         figure, panels = figures.panels(len(graphs))
         drawn = {}
         for panel, ((graph,), runs) in zip(panels, graphs.items(), strict=True):
             panel.sharey(panels[0])
-            lost = []
+            failed = []
             for values, seeds in self._grouped(runs, lines).items():
                 pairs = zip(lines, map(_cell, values), strict=True)
                 label = ", ".join(v if name == "algorithm" else f"{name} {v}" for name, v in pairs)
                 # A run that diverged would flatten every other line, so it is only named.
-                sound = [self.traces[run] for run in seeds if self.rows[run]["status"] not in LOST]
-                if len(sound) < len(seeds):
-                    lost.append(label + f" ({len(seeds) - len(sound)} of {len(seeds)})" * bool(sound))
-                at, low, middle, high = band([trace for trace in sound if y in trace], x, y)
+                finished = [self.traces[run] for run in seeds if self.rows[run]["status"] not in UNDRAWABLE]
+                if len(finished) < len(seeds):
+                    failed.append(
+                        f"{label} ({len(seeds) - len(finished)} of {len(seeds)})" if finished else label
+                    )
+                at, low, middle, high = band([trace for trace in finished if y in trace], x, y)
                 if len(at):
-                    figures.curve(panel, at, middle, marker="", **looks[values])
-                    panel.fill_between(at, low, high, color=looks[values]["color"], alpha=0.2, linewidth=0)
+                    figures.curve(panel, at, middle, marker="", **styles[values])
+                    panel.fill_between(at, low, high, color=styles[values]["color"], alpha=0.2, linewidth=0)
                     drawn[figures.plain(label)] = panel.lines[-1]
-            note = textwrap.fill(f"diverged or failed: {'; '.join(lost)}", 56, max_lines=3) if lost else ""
-            title = f"{graph:.40} graph" * (graph != "auto")
+            note = (
+                textwrap.fill(f"diverged or failed: {'; '.join(failed)}", 56, max_lines=3) if failed else ""
+            )
+            title = "" if graph == "auto" else f"{graph:.40} graph"
             figures.describe(panel, title, f"{COSTS[x]}\n\n{note}".strip(), figures.MEASURES[y])
         columns = min(len(panels), 3) + 1
         figure.legend(
@@ -109,7 +111,7 @@ class Sweep:
             frameon=False,
         )
         figure.set_figheight(1.15 * figure.get_figheight() + 0.18 * math.ceil(len(drawn) / columns))
-        return presented(figure, path)
+        return figures.present(figure, path)
 
     def _grouped(self, runs: Iterable[int], names: list[str]) -> dict[tuple[Any, ...], list[int]]:
         groups: dict[tuple[Any, ...], list[int]] = {}
@@ -118,15 +120,16 @@ class Sweep:
         return groups
 
 
-def _looks(lines: list[tuple[Any, ...]]) -> dict[tuple[Any, ...], dict[str, Any]]:
+def _line_styles(lines: list[tuple[Any, ...]]) -> dict[tuple[Any, ...], dict[str, Any]]:
     """A colour for each value of the first option, and a kind of dash for each setting of the others."""
-    firsts, others = list(dict.fromkeys(v[0] for v in lines)), list(dict.fromkeys(v[1:] for v in lines))
-    looks = {}
+    firsts = list(dict.fromkeys(v[0] for v in lines))
+    others = list(dict.fromkeys(v[1:] for v in lines))
+    styles = {}
     for line in lines:
         lap, colour = divmod(firsts.index(line[0]), len(figures.COLOURS))
         dash = DASHES[(lap * len(others) + others.index(line[1:])) % len(DASHES)]
-        looks[line] = {"color": figures.COLOURS[colour], "linestyle": dash}
-    return looks
+        styles[line] = {"color": figures.COLOURS[colour], "linestyle": dash}
+    return styles
 
 
 def _cell(value: Any) -> str:
@@ -135,7 +138,7 @@ def _cell(value: Any) -> str:
 
 def band(traces: list[Trace], x: str, y: str) -> tuple[Array, ...]:
     """Values of x, and the least, median and greatest y there. A run that has ended keeps its last y."""
-    drawable = ((trace[x], trace[y], (trace[y] > 1e-100) & (trace[y] < 1e100)) for trace in traces)
+    drawable = ((trace[x], trace[y], figures.drawable(trace[y])) for trace in traces)
     curves = [(xs[shown], np.log(ys[shown])) for xs, ys, shown in drawable if shown.any()]
     if not curves:
         return (np.zeros(0),) * 4
@@ -147,8 +150,7 @@ def band(traces: list[Trace], x: str, y: str) -> tuple[Array, ...]:
 def _row(outcome: Outcome) -> dict[str, Any]:
     """No clock time, so the same sweep gives the same table anywhere. What is not finite is None."""
     if isinstance(outcome, GradmeshError):
-        cause = f"{outcome} ({outcome.private})" if outcome.private else str(outcome)
-        return {"status": "failed", **dict.fromkeys(FINAL), "error": cause}
+        return {"status": "failed", **dict.fromkeys(FINAL), "error": str(with_detail(outcome))}
     last = {name: float(values[-1]) for name, values in outcome.trace.items()}
     found = last | {"bytes": int(last["bytes"])} | outcome.to_json(named=False)
     return {"status": outcome.status, **{name: found.get(name) for name in FINAL}, "error": outcome.error}

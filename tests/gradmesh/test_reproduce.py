@@ -12,7 +12,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import support
 from gradmesh.cli.reproduce import register
-from gradmesh.present import figures
+from gradmesh.present import figures, spreadsheet
 from gradmesh.reproduce import experiments
 from gradmesh.reproduce.claims import Claim
 from gradmesh.reproduce.rows import generated_rows
@@ -51,7 +51,7 @@ def test_a_method_that_does_not_track_fails_its_claims(tmp_path, capsys, monkeyp
 
 @pytest.mark.parametrize("measured", [math.nan, math.inf, 0.99])
 def test_a_measurement_that_failed_is_no_proof(measured):
-    assert not Claim("", measured, least=1).holds
+    assert not Claim("", measured, at_least=1).holds
 
 
 def test_the_help_names_every_experiment():
@@ -119,7 +119,7 @@ def test_a_bad_path_for_a_figure_is_refused(tmp_path, name):
 
 def test_a_written_trace_reads_back_bit_for_bit(tmp_path):
     written = trace(algorithm="gt")
-    figures.write_trace(written, tmp_path / "trace.csv")
+    spreadsheet.write_trace(written, tmp_path / "trace.csv")
     with (tmp_path / "trace.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert (rows[1]["iteration"], rows[0]["tracking_error"]) == ("10", "")
