@@ -115,11 +115,10 @@ class LocalFederation:
 
         job = self.connection.submit(replace(spec, nodes=None, split=None), sites=self.names, patience=120)
         try:
-            return self.connection.wait(job, on_status)
+            return self.connection.wait(job, on_status, can_resume=False)
         except GradmeshError as error:
-            # The sites are the user's own, so what they kept back can be shown. Nothing can be resumed.
-            cause = str(error).partition("; `gradmesh submit")[0]
-            raise type(error)(cause, self._private_detail(job)) from None
+            # The sites are the user's own, so what they kept back can be shown.
+            raise type(error)(error.message, self._private_detail(job)) from None
 
     def _private_detail(self, job: str) -> str:
         """What the sites logged about the job's failure, but did not send."""

@@ -1,7 +1,6 @@
 """A result as text for a person to read."""
 
-import numpy as np
-
+from gradmesh.present.coefficients import largest_coefficients
 from gradmesh.present.text import table
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.wording import listed, printable
@@ -59,27 +58,22 @@ def summary(result: Result) -> str:
 
 def _coefficient_table(result: Result) -> str:
     """The largest coefficients in their own order, each with its standard error and test if it has them."""
-    model = result.model
-    values = result.parameters
-    if not len(values) or (model and model.hidden):
+    shown = largest_coefficients(result, SHOWN)
+    if not shown:
         return ""
-    names = model.encoding.names() if model else range(1, len(values) + 1)
-    classes = model.encoding.labels if model and model.encoding.outputs > 1 else None
+    values = result.parameters
     columns = {"coefficient": values}
     if result.std_errors is not None:
         columns["std error"] = result.std_errors
     columns |= {HEADINGS[name]: column for name, column in result.tests().items()}
 
-    too_many = len(values) > SHOWN
-    shown = np.sort(np.argpartition(-np.abs(values), SHOWN)[:SHOWN]) if too_many else range(len(values))
-    label_headings = ["class", ""] if classes else [""]
+    label_headings = [""] if shown[0].label is None else ["class", ""]
     rows = [[*label_headings, *columns]]
-    for position in shown:
-        output, term = divmod(position, len(names))
-        labels = [classes[output], str(names[term])] if classes else [str(names[term])]
-        numbers = [f"{column[position]:.{DIGITS.get(name, 7)}g}" for name, column in columns.items()]
+    for position, label, name in shown:
+        labels = [name] if label is None else [label, name]
+        numbers = [f"{column[position]:.{DIGITS.get(heading, 7)}g}" for heading, column in columns.items()]
         rows.append(labels + numbers)
     text = table(rows, left=len(label_headings))
-    if too_many:
+    if len(values) > SHOWN:
         text += f"\nThese are the largest of {len(values):,}; --json and the model file have all."
     return text

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import grpc
 
 from gradmesh_core import VERSION
-from gradmesh_core.errors import InputError, NetworkError, error_for
+from gradmesh_core.errors import GradmeshError, InputError, NetworkError, error_for
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels, service
 from gradmesh_proto.security.identity import Identity
@@ -38,10 +38,10 @@ class Connection:
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self._clock = clock
-        self._sleep = sleep
         self.identity = identity
         self.address = address
+        self._clock = clock
+        self._sleep = sleep
         self._channel = channels.dial_blocking(identity, address, "orchestrator")
         self.stub: Any = OperatorServiceStub(self._channel)
 
@@ -85,8 +85,11 @@ class Connection:
     def resume(self, job: str) -> None:
         self.ask(self.stub.Resume, pb.ResumeRequest(job=job))
 
-    def wait(self, job: str, watch: OnStatus | None = None) -> "Result":
-        """The job's result, once it ends; its error if it has none. It outlasts any outage."""
+    def wait(self, job: str, watch: OnStatus | None = None, *, can_resume: bool = True) -> "Result":
+        """The job's result, once it ends; its error if it has none. It outlasts any outage.
+
+        `can_resume` is false if the federation ends with this job, so that no error advises resuming it.
+        """
         status = pb.JobStatus(job=job)
         while True:
             with self._translated_errors():
@@ -98,7 +101,7 @@ class Connection:
                     if status.has_result:
                         return self._result(job)
                     if status.exit_code:
-                        raise error_for(status.exit_code, service.one_line(status.message))
+                        raise _failure(status, can_resume)
                 except grpc.RpcError as error:
                     if error.code() not in OUTAGES:
                         raise
@@ -143,6 +146,14 @@ class Connection:
             ) from None
 
 
+def _failure(status: pb.JobStatus, can_resume: bool) -> GradmeshError:
+    message = service.unpack_message(status.error, status.error_parts)
+    if can_resume:
+        advice = status.message[len(status.error) :]  # operator.proto: `message` is `error`, then any advice
+        message += service.one_line(advice)
+    return error_for(status.exit_code, message)
+
+
 def plain_status(status: pb.GetStatusResponse) -> dict[str, Any]:
     """The sites and jobs as JSON values."""
 
@@ -150,7 +161,9 @@ def plain_status(status: pb.GetStatusResponse) -> dict[str, Any]:
         return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields}
 
     def job(message: pb.JobStatus) -> dict[str, Any]:
-        return fields(message) | {
+        entry = fields(message)
+        del entry["error"], entry["error_parts"]  # `message` has the same text
+        return entry | {
             "spec": json.loads(message.spec),
             "sites": list(message.sites),
             "measures": {
