@@ -40,7 +40,7 @@ _SERVER = _BOTH | {
     "grpc.so_reuseport": 0,
     # A server drops a caller that pings more often than this; the default is five minutes.
     "grpc.http2.min_ping_interval_without_data_ms": 1_000,
-    # Pings that pile up while we are stopped arrive together, and are no offence.
+    # Pings that pile up while we are stopped arrive together, and must not get the caller dropped.
     "grpc.http2.max_ping_strikes": 0,
     # A stranger who connects and says nothing holds a socket this long, not for two minutes.
     "grpc.server_handshake_timeout_ms": 20_000,
@@ -73,7 +73,7 @@ def quiet() -> None:
 
 
 def keep_the_core() -> None:
-    """Have this process's threads wait their turn when they wake, where Linux allows it.
+    """Use Linux's batch scheduling, under which a thread that wakes does not preempt the running one.
 
     Each frame wakes several of gRPC's threads. By default each would interrupt the one that holds Python's
     lock, only to wait for that lock. Call it before any thread starts; they inherit it.
@@ -124,7 +124,7 @@ def listen(identity: Identity, address: str) -> tuple[grpc.aio.Server, int]:
     try:
         return server, server.add_secure_port(address, credentials)
     except RuntimeError as error:
-        raise _cannot_listen(address, os.strerror(errno.EADDRINUSE)) from error
+        raise cannot_listen(address, os.strerror(errno.EADDRINUSE)) from error
 
 
 def dial(identity: Identity, address: str, role: str, name: str = "") -> grpc.aio.Channel:
@@ -200,7 +200,7 @@ def _check_bindable(address: str) -> None:
     try:
         places = socket.getaddrinfo(*split_address(address), type=socket.SOCK_STREAM)
     except OSError as error:
-        raise _cannot_listen(address, error.strerror) from error
+        raise cannot_listen(address, error.strerror) from error
     for family, kind, _, _, place in places:
         try:
             with socket.socket(family, kind) as trial:
@@ -209,10 +209,10 @@ def _check_bindable(address: str) -> None:
         except OSError as error:
             faults.append(error)
             if error.errno == errno.EADDRINUSE or len(faults) == len(places):
-                raise _cannot_listen(address, error.strerror) from error
+                raise cannot_listen(address, error.strerror) from error
 
 
-def _cannot_listen(address: str, cause: str | None) -> NetworkError:
+def cannot_listen(address: str, cause: str | None) -> NetworkError:
     return NetworkError(f"cannot listen on {address}: {cause}; choose another address or port")
 
 

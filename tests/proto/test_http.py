@@ -14,7 +14,8 @@ from federation import until
 from fetching import get
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_proto import channels
-from gradmesh_proto.monitoring import http
+from gradmesh_proto.monitoring import access, http
+from gradmesh_proto.monitoring.pages import Reply
 
 TOKEN = "a-token-of-enough-length"
 LARGE = bytes(range(256)) * (1 << 16)
@@ -23,7 +24,7 @@ LARGE = bytes(range(256)) * (1 << 16)
 async def pages(path):
     if path == "/broken":
         raise KeyError("a secret")
-    return {"/": http.Reply(b"front"), "/large": http.Reply(LARGE)}.get(path)
+    return {"/": Reply(b"front"), "/large": Reply(LARGE)}.get(path)
 
 
 @pytest.fixture
@@ -104,15 +105,21 @@ def test_it_is_read_only(serve):
     assert b"Content-Length: 5\r\n" in answer and answer.endswith(b"\r\n\r\n")
 
 
-def test_bad_requests_and_broken_pages_harm_no_other(serve):
+def test_bad_requests_and_broken_pages_harm_no_other(serve, caplog):
     address = serve()
-    for junk in (b"\x16\x03\x01\x02\x00\r\n\r\n", b"GET //[ HTTP/1.1\r\nHost: localhost\r\n\r\n"):
+    for junk in (
+        b"\x16\x03\x01\x02\x00\r\n\r\n",
+        b"GET http://[ HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        b"GET /?token=secret x\r\n\r\n",
+    ):
         with connect(address) as caller:
             caller.sendall(junk)
-            assert caller.recv(100).startswith(b"HTTP/1.1 400")
+            answer = caller.makefile("rb").read()
+        assert answer.split()[1] == b"400" and b"nosniff" in answer and b"secret" not in answer
     with connect(address) as caller, pytest.raises(ConnectionError):
         for _ in range(1000):  # a header with no end
             caller.sendall(b"GET / HTTP/1.1\r\n" + b"x" * 100_000)
+    assert not caplog.records
     broken = get(address, "/broken")
     assert broken.status == 500 and b"secret" not in broken.body
     assert get(address, "/absent").status == 404
@@ -120,17 +127,36 @@ def test_bad_requests_and_broken_pages_harm_no_other(serve):
 
 
 def test_silent_callers_cannot_shut_others_out(serve, monkeypatch):
-    monkeypatch.setattr(http, "PATIENCE", 600)
+    monkeypatch.setattr(http, "TIMEOUT", 600)
     address = serve()
     with contextlib.ExitStack() as stack:
-        silent = [stack.enter_context(connect(address)) for _ in range(http.CALLERS + 5)]
+        silent = [stack.enter_context(connect(address)) for _ in range(http.MAX_IDLE + 5)]
         assert get(address, "/").body == b"front"
         assert silent[0].recv(1) == b""
 
 
-def test_stalled_readers_are_few_and_are_dropped(serve, monkeypatch):
-    monkeypatch.setattr(http, "READERS", 2)
-    monkeypatch.setattr(http, "PATIENCE", 1.5)
+def test_a_request_that_never_ends_is_dropped(serve, monkeypatch):
+    monkeypatch.setattr(http, "TIMEOUT", 0.1)
+    with connect(serve()) as caller:
+        caller.sendall(b"GET / HTTP/1.1\r\n")
+        assert caller.recv(1) == b""
+
+
+def test_every_answer_has_the_protective_headers_and_none_is_logged(serve, caplog):
+    address = serve(token=TOKEN)
+    caplog.set_level("INFO")
+    caplog.clear()
+    cookies = "other=" + "x" * 20_000
+    for path, status in {"/healthz": 200, "/": 401, f"/?token={TOKEN}": 303}.items():
+        reply = get(address, path, Cookie=cookies)
+        assert (reply.status, reply.headers["Connection"]) == (status, "close")
+        assert {name: reply.headers[name] for name in http.HEADERS} == http.HEADERS
+    assert not caplog.records
+
+
+def test_stalled_readers_are_few_and_are_dropped(serve, monkeypatch, caplog):
+    monkeypatch.setattr(http, "MAX_READERS", 2)
+    monkeypatch.setattr(http, "TIMEOUT", 1.5)
     address = serve()
     with connect(address) as first, connect(address) as second:
         for caller in (first, second):
@@ -139,6 +165,7 @@ def test_stalled_readers_are_few_and_are_dropped(serve, monkeypatch):
         assert (get(address, "/").status, get(address, "/healthz").status) == (503, 200)
         until(lambda: get(address, "/").status == 200)
         assert len(first.makefile("rb").read()) < len(LARGE)
+    assert not caplog.records
 
 
 def test_ipv6(serve):
@@ -157,11 +184,11 @@ def test_a_bad_token_file_is_refused(tmp_path, content):
     if content is not None:
         (tmp_path / "token").write_bytes(content)
     with pytest.raises(InputError, match="token"):
-        http.read_token(tmp_path / "token")
+        access.read_token(tmp_path / "token")
 
 
 def test_no_service_loads_http_until_it_is_asked_to():
     code = "import sys, gradmesh.cli.services, gradmesh_agent.agent, gradmesh_orchestrator.server\n"
-    code += "assert not {'h11', 'prometheus_client'} & set(sys.modules)\n"
+    code += "assert not {'aiohttp', 'prometheus_client'} & set(sys.modules)\n"
     code += "import gradmesh_orchestrator.web; assert 'plotly' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from gradmesh_proto.monitoring.http import Reply
+from gradmesh_proto.monitoring.pages import Reply
 from gradmesh_proto.v1.control_pb2 import Report
 
 TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
@@ -58,7 +58,8 @@ class Metrics(Collector):
     """A service's own registry. `read` is called at each scrape, and at no other time."""
 
     def __init__(self, read: Callable[[], Iterable[Metric]]) -> None:
-        self.read, self.registry = read, CollectorRegistry()
+        self.read = read
+        self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
 
