@@ -1,72 +1,63 @@
-"""The orchestrator's state and every decision on it. Nothing here awaits, so no two changes interleave."""
+"""The orchestrator's decisions: who is a member, and when a job starts, restarts and ends.
 
-import asyncio
-import json
+Nothing here awaits, so no two changes interleave.
+"""
+
 import logging
 import sqlite3
-import time
-from dataclasses import replace
 from typing import Any
 
-from gradmesh_core import limits
-from gradmesh_core.errors import ConvergenceError, GradmeshError, InputError, NetworkError
+from gradmesh_core.errors import ConvergenceError, GradmeshError, InputError, NetworkError, error_for
 from gradmesh_core.jobs.result import SUCCESS
-from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.wording import listed
+from gradmesh_core.wording import listed, option
+from gradmesh_orchestrator.clock import Clock
+from gradmesh_orchestrator.jobs import Jobs
 from gradmesh_orchestrator.members import Member
 from gradmesh_orchestrator.running import FUTILE, SLOW, Running
-from gradmesh_orchestrator.store import QUEUED, RUNNING, Job, Store
+from gradmesh_orchestrator.store import RUNNING, Job, Store
+from gradmesh_orchestrator.submission import new_job
+from gradmesh_orchestrator.telemetry import Telemetry
 from gradmesh_proto import service
 from gradmesh_proto.v1 import control_pb2 as pb
 
 log = logging.getLogger("gradmesh.orchestrator")
-QUEUE = 1000  # jobs that may wait
-OPTIONS = 1 << 20  # bytes of a job's options, but for its graph: each site gets them in one message
-EVENTS = 100  # that a job remembers
-DEPARTED = 60.0  # seconds for which a site that is in no job stays on the list after it has gone
+MAX_QUEUED = 1000  # jobs
+FORGET_AFTER = 60.0  # seconds for which a site that is in no job stays on the list after it has gone
 
 
 class Federation:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, clock: Clock | None = None) -> None:
         self.store = store
+        self.clock = clock or Clock()
+        self.jobs = Jobs(store, self.clock)
+        self.telemetry = Telemetry(self.clock)
         self.members: dict[str, Member] = {}
         self.revoked: frozenset[int] = frozenset()
-        self.revocations = b""
-        self.jobs = {job.id: job for job in store.unfinished()}  # the queued and the running, oldest first
+        self.revocations = b""  # the signed list, which agents are sent
         self.running: Running | None = None
-        self.changed = asyncio.Event()  # pulses at every event of a job
-        self._up_since = self._ticked = time.monotonic()
-        self._unsaved: sqlite3.Error | None = None  # why a job's end could not be stored
-        self._stale: str | None = None  # a site that is not in the running job's epoch, so it needs a new one
-        for job in self.jobs.values():
+        self._last_tick = self.clock.monotonic()
+        self._up_since = self._last_tick  # our start, or the end of the last time that we were frozen
+        self._save_error: sqlite3.Error | None = None  # why a job's end could not be stored
+        self._stale_site: str | None = None  # it is not in the running job's epoch, so a new one is needed
+        for job in self.jobs.unfinished.values():
             if job.state == RUNNING:
-                self.running = Running(job, self.members)
+                self.running = Running(job, self.members, self.clock)
 
-    # What operators ask
+    def present(self) -> list[str]:
+        return sorted(name for name, member in self.members.items() if member.present)
+
+    # Operators' requests
 
     def submit(self, job_id: str, operator: str, options: Any, agents: int, sites: list[str]) -> None:
-        if not service.JOB_ID.fullmatch(job_id):
-            raise InputError("a job's id is 1 to 40 lower-case letters, digits and dashes")
-        if not isinstance(options, dict):
-            raise InputError("a job's options must be a JSON object")
-        spec, agents = Spec.of(options), agents or len(sites)
-        if spec.nodes or spec.split:
-            raise InputError("--nodes and --split cut a local file; a standing agent has its own")
-        if len(json.dumps(replace(spec, topology="auto").changes())) > OPTIONS:
-            raise InputError(f"a job's options take {OPTIONS:,} bytes at most")
-        if not 1 <= agents <= limits.AGENTS:
-            raise InputError(f"give --agents N, from 1 to {limits.AGENTS:,}, or name the --sites")
-        if sites and not len(sites) == len(set(sites)) == agents:
-            raise InputError(f"--sites must name {agents} sites, each once")
-        if not all(0 < len(name) <= 64 and name.isprintable() for name in sites):
-            raise InputError("a site's name is 1 to 64 printable characters")
-        if len(self.jobs) >= QUEUE:
-            raise InputError(f"{QUEUE:,} jobs are waiting, which is the limit; cancel some")
-        if self.store.job(job_id) is None:
-            self._queue(Job(job_id, operator, spec.changes(), agents, sites, time.time()))
+        job = new_job(job_id, operator, options, agents, sites, self.clock.time())
+        if len(self.jobs.unfinished) >= MAX_QUEUED:
+            raise InputError(f"{MAX_QUEUED:,} jobs are waiting, which is the limit; cancel some")
+        if self.jobs.find(job_id) is None:
+            self.jobs.add(job)
+            self.tick()
 
     def job(self, job_id: str) -> Job:
-        job = self.jobs.get(job_id) or self.store.job(job_id)
+        job = self.jobs.find(job_id)
         if job is None:
             raise InputError(f"there is no job {job_id!r:.60}; `gradmesh status` lists them")
         return job
@@ -82,59 +73,31 @@ class Federation:
     def resume(self, job_id: str) -> None:
         """Queue a resumable job again. Any other job is left as it is."""
         if (job := self.job(job_id)).resumable:
-            self._queue(
-                replace(job, state=QUEUED, resumable=False, message="", error="", error_parts="", exit_code=0)
-            )
+            self.jobs.requeue(job)
+            self.tick()
 
-    def waiting_for(self, job: Job) -> str:
-        """One line on what a job waits for, or why it failed."""
-        if job.ended:
-            return job.message
-        if self.running:
-            return (
-                self.running.waiting_for() if self.running.job is job else f"behind job {self.running.job.id}"
-            )
-        here = self._present()
-        if job.sites:
-            return f"waiting for {listed([name for name in job.sites if name not in here])} to join"
-        return f"waiting for {job.agents} agents; {len(here)} here" + (
-            f": {listed(here, 10)}" if here else ""
-        )
-
-    def site_states(self) -> dict[str, str]:
-        running, states = self.running, {}
-        slow, busy = (running.slow(), set(running.job.sites)) if running else ([], set())
-        for name in sorted({*self.members, *busy}):
-            if name not in self.members or not self.members[name].present:
-                states[name] = "lost"
-            elif running and name in busy:
-                states[name] = "preparing" if not running.started else "slow" if name in slow else "training"
-            else:
-                states[name] = "idle"
-        return states
-
-    # What agents say
+    # Agents' messages
 
     def join(self, member: Member) -> bool:
         """Take an agent in, unless another process holds its name."""
-        hello, held = member.hello, self.members.get(member.name)
-        if held and held.present and held.hello.instance != hello.instance:
-            return False
-        if held:
-            held.dismiss()
+        hello = member.hello
+        if previous := self.members.get(member.name):
+            if previous.present and previous.hello.instance != hello.instance:
+                return False
+            previous.dismiss()
         self.members[member.name] = member
         log.info("%s joined%s", member.name, f" from {member.address}" if member.address else "")
         member.send(welcome=pb.Welcome(revocations=self.revocations))
-        running = self.running if self.running and member.name in self.running.job.sites else None
+        running = self._running_at(member.name)
         for job_id in {hello.job, *hello.stored_jobs[:100]}:
             # An agent is told of a job that ended while it was away. Checkpoints of an unknown job stay.
-            job = self.jobs.get(job_id) or self.store.job(job_id)
+            job = self.jobs.find(job_id)
             if job and job.ended:
                 member.send(end=pb.End(job=job.id, status=job.state, resumable=job.resumable))
             elif job_id and job_id == hello.job and not (running and running.job is job):
                 member.send(end=pb.End(job=job_id, status="interrupted", resumable=True))
-        if running and (hello.job, hello.epoch, hello.started) != (running.job.id, running.job.epoch, True):
-            self._stale = member.name
+        if running and not (running.is_current(hello.job, hello.epoch) and hello.started):
+            self._stale_site = member.name
         self.tick()
         return True
 
@@ -144,144 +107,177 @@ class Federation:
             log.info("%s left", member.name)
             self.tick()
 
-    def hear(self, member: Member, message: pb.JoinRequest) -> None:
-        kind, running, before = message.WhichOneof("message"), self.running, member.report
-        member.heard = time.monotonic()
-        if kind == "report":
-            member.report = message.report
-        elif kind == "diagnosis":
-            member.diagnosis = message.diagnosis
-            member.diagnosis.site, member.diagnosis.clock = member.name, message.diagnosis.clock - time.time()
-        if kind in (None, "hello", "diagnosis") or not running or member.name not in running.job.sites:
-            return
-        job, said = running.job, getattr(message, str(kind))
-        if (said.job, said.epoch) != (job.id, job.epoch):
-            return
-        if kind == "report":
-            running.hear(member.name, said, before)
-        elif kind == "outcome":
-            try:
-                self._conclude(running, member.name, said)
-            except sqlite3.Error as error:  # the site says it again to the next orchestrator
-                self._unsaved = error
-        elif not running.started and not self._stale:
-            running.ready[member.name] = said
-            if len(running.ready) == len(job.sites):
-                checkpoint = running.start()
-                if job.epoch > 1:
-                    point = "the beginning" if checkpoint is None else f"iteration {checkpoint:,}"
-                    self._event(job, "rollback", f"all sites went back to {point}")
+    def receive(self, member: Member, message: pb.JoinRequest) -> None:
+        member.heard = self.clock.monotonic()
+        match message.WhichOneof("message"):
+            case "report":
+                self._on_report(member, message.report)
+            case "ready":
+                self._on_ready(member.name, message.ready)
+            case "outcome":
+                try:
+                    self._on_outcome(member.name, message.outcome)
+                except sqlite3.Error as error:  # we stop, and the site sends it again after our restart
+                    self._save_error = error
+            case "diagnosis":
+                member.diagnosis = message.diagnosis
+                member.diagnosis.site = member.name
+                member.diagnosis.clock -= self.clock.time()
 
-    def _conclude(self, running: Running, name: str, outcome: pb.Outcome) -> None:
+    def _on_report(self, member: Member, report: pb.Report) -> None:
+        running = self._running_at(member.name)
+        if running and running.is_current(report.job, report.epoch):
+            running.add_report(member.name, report, before=member.report)
+        member.report = report
+        self.telemetry.add_report(member, self.running)
+
+    def _on_ready(self, name: str, ready: pb.Ready) -> None:
+        running = self._running_at(name)
+        if not running or not running.is_current(ready.job, ready.epoch):
+            return
+        if running.started or self._stale_site:
+            return
+        running.ready[name] = ready
+        if len(running.ready) == len(running.job.sites):
+            checkpoint = running.start()
+            if running.job.epoch > 1:
+                point = "the beginning" if checkpoint is None else f"iteration {checkpoint:,}"
+                self.jobs.add_event(running.job, "rollback", f"all sites went back to {point}")
+
+    def _on_outcome(self, name: str, outcome: pb.Outcome) -> None:
+        running = self._running_at(name)
+        if not running or not running.is_current(outcome.job, outcome.epoch):
+            return
         if outcome.error:
-            error = GradmeshError(service.unpack_message(outcome.error, outcome.error_parts))
-            error.exit_code = outcome.exit_code if outcome.exit_code in (1, 2, 3, 4) else 1
-            return self._end(running.job, "failed", error, resumable=outcome.resumable)
-        if name != running.root:
-            return None
-        try:
-            if (result := running.take(outcome)) is None:
-                return None
-        except Exception:
-            return self._end(
-                running.job, "failed", NetworkError(f"site {name} sent a result that cannot be read")
-            )
-        failure = None if result.status in SUCCESS else ConvergenceError(str(result.error))
-        return self._end(running.job, result.status, failure, result=running.result)
+            error = error_for(outcome.exit_code, service.unpack_message(outcome.error, outcome.error_parts))
+            self._end(running.job, "failed", error, resumable=outcome.resumable)
+        elif name == running.root:
+            try:
+                result = running.add_piece(outcome)
+            except Exception:
+                self._end(
+                    running.job, "failed", NetworkError(f"site {name} sent a result that cannot be read")
+                )
+                return
+            if result is not None:
+                failure = None if result.status in SUCCESS else ConvergenceError(str(result.error))
+                self._end(running.job, result.status, failure, result=running.pieces)
 
-    # What follows from either, and from time
+    def _running_at(self, name: str) -> Running | None:
+        """The running job, if this site is in it."""
+        return self.running if self.running and name in self.running.job.sites else None
+
+    # Scheduling, after every change and as time passes
 
     def revoke(self, serials: frozenset[int], signed_list: bytes) -> None:
-        self.revoked, self.revocations = self.revoked | serials, signed_list
+        self.revoked |= serials
+        self.revocations = signed_list
         for member in self.members.values():
             member.send(welcome=pb.Welcome(revocations=signed_list))
         self.tick()
 
     def tick(self) -> None:
         """Raises sqlite3.Error once the state cannot be written."""
-        if self._unsaved:
-            raise self._unsaved
-        now, running = time.monotonic(), self.running
-        if now > self._ticked + SLOW:  # we were frozen, which is no fault of the sites
-            self._up_since = now
-            if running:
-                running.moved += now - self._ticked
-        self._ticked = now
-        for name, member in list(self.members.items()):
-            if cause := service.objection(member.principal, "agent", self.revoked):
-                member.dismiss(cause)
-                if running and name in running.job.sites:  # its links must not outlive its certificate
-                    del self.members[name]
-                    return self._end(running.job, "failed", NetworkError(cause), resumable=True)
-            if (
-                not member.connected
-                and now > member.heard + DEPARTED
-                and not (running and name in running.job.sites)
-            ):
-                del self.members[name]
-        return self._look_after(running) if running else self._start_next()
+        if self._save_error:
+            raise self._save_error
+        self._discount_freeze()
+        cause = self._drop_members()
+        if not self.running:
+            self._start_next()
+        elif cause:
+            self._suspend(self.running.job, cause)
+        else:
+            self._supervise(self.running)
+        self.telemetry.update(self.members, self.running)
 
-    def _look_after(self, running: Running) -> None:
-        job, now = running.job, time.monotonic()
-        absent = set(running.absent())
-        for name in sorted(running.lost - absent):
-            self._event(job, "returned", f"site {name} is back")
-        running.lost &= absent
-        if now > self._up_since + SLOW:  # after our own restart, the sites need a moment to find us
-            for name in sorted(absent - running.lost):
-                self._event(job, "lost", f"site {name} is lost")
-            running.lost = absent
-        if self._stale and running.can_prepare():
-            if running.futile >= FUTILE:
-                cause = (
-                    f"site {self._stale} keeps restarting, and {FUTILE} starts got no further; see its log"
-                )
-                return self._end(job, "failed", NetworkError(cause), resumable=True)
-            self._change(job, epoch=job.epoch + 1)
-            self._stale = None
+    def _discount_freeze(self) -> None:
+        """Time for which this process was frozen does not count against the sites."""
+        now = self.clock.monotonic()
+        if now > self._last_tick + SLOW:
+            self._up_since = now
+            if self.running:
+                self.running.last_progress += now - self._last_tick
+        self._last_tick = now
+
+    def _drop_members(self) -> str | None:
+        """Drop members that are revoked, expired or long gone. If the running job needed one, returns why."""
+        for name, member in list(self.members.items()):
+            if cause := service.objection(member.principal, "agent", self.revoked, self.clock.time()):
+                member.dismiss(cause)
+                if self._running_at(name):  # its links must not outlive its certificate
+                    del self.members[name]
+                    return cause
+            if not member.connected and member.silence > FORGET_AFTER and not self._running_at(name):
+                del self.members[name]
+        return None
+
+    def _supervise(self, running: Running) -> None:
+        """Start a new epoch if a site needs one, and give up once the grace period is over."""
+        job = running.job
+        now = self.clock.monotonic()
+        settled = now > self._up_since + SLOW  # after our own restart, the sites need a moment to find us
+        self._record_losses(running, settled)
+        if self._stale_site and running.can_prepare():
+            if running.futile_epochs >= FUTILE:
+                cause = f"site {self._stale_site} keeps restarting, and {FUTILE} starts got no further"
+                self._suspend(job, f"{cause}; see its log")
+                return
+            self.jobs.next_epoch(job)
+            self._stale_site = None
             running.prepare()
         if not (obstacle := running.obstacle()):
-            running.moved = now
-        elif now > running.moved + running.spec.grace and now > self._up_since + SLOW:
-            cause = f"gave up on {obstacle} after {running.spec.grace:g} s"
-            return self._end(job, "failed", NetworkError(cause), resumable=True)
-        return None
+            running.last_progress = now
+        elif settled and now > running.last_progress + running.spec.grace:
+            self._suspend(job, f"gave up on {obstacle} after {running.spec.grace:g} s")
+
+    def _record_losses(self, running: Running, settled: bool) -> None:
+        absent = set(running.absent())
+        for name in sorted(running.lost - absent):
+            self.jobs.add_event(running.job, "returned", f"site {name} is back")
+        running.lost &= absent
+        if settled:
+            for name in sorted(absent - running.lost):
+                self.jobs.add_event(running.job, "lost", f"site {name} is lost")
+            running.lost = absent
 
     def _start_next(self) -> None:
         """Start the oldest job whose sites are all here."""
-        here = self._present()
-        for job in self.jobs.values():
-            if not (set(job.sites) <= set(here) if job.sites else len(here) >= job.agents):
-                continue
-            try:
-                if not job.sites and len(here) > job.agents:
-                    raise InputError(
-                        f"the job is for {job.agents} agents, but {len(here)} are here ({listed(here, 10)}); "
-                        "raise --agents, or name the --sites"
-                    )
-                if job.epoch == 0:
-                    job.sites = job.sites or here
-                    job.closed = [i for i, name in enumerate(job.sites) if not self.members[name].address]
-                self.running, self._stale = Running(job, self.members), job.sites[0]
-            except GradmeshError as error:
-                return self._end(job, "failed", error)
-            except Exception as error:  # a job that stayed in the queue would stop every restart too
-                log.exception("job %s: unexpected error", job.id)
-                return self._end(job, "failed", GradmeshError(f"no graph could be built: {error!r}"))
-            mesh = self.running.network.mesh
-            job.state, job.topology, job.lam = RUNNING, mesh.topology, mesh.lam
-            graph = f"{mesh.topology} graph, λ = {mesh.lam:.4f}"
-            self._event(job, "started", f"{mesh.n} sites, {graph}" if mesh.n > 1 else "1 site")
-            return self._look_after(self.running)
-        return None
+        present = self.present()
+        for job in self.jobs.unfinished.values():
+            if set(job.sites) <= set(present) and len(present) >= job.agents:
+                self._start(job, present)
+                return
 
-    def _present(self) -> list[str]:
-        return sorted(name for name, member in self.members.items() if member.present)
+    def _start(self, job: Job, present: list[str]) -> None:
+        try:
+            if not job.sites and len(present) > job.agents:
+                cause = (
+                    f"the job is for {job.agents} agents, but {len(present)} are here ({listed(present, 10)})"
+                )
+                raise InputError(f"{cause}; raise " + option("agents") + ", or name the " + option("sites"))
+            if job.epoch == 0:
+                job.sites = job.sites or present
+                job.closed = [i for i, name in enumerate(job.sites) if not self.members[name].address]
+            self.running = Running(job, self.members, self.clock)
+        except GradmeshError as error:
+            self._end(job, "failed", error)
+            return
+        except Exception as error:  # a job that stayed in the queue would stop every restart too
+            log.exception("job %s: unexpected error", job.id)
+            self._end(job, "failed", GradmeshError(f"no graph could be built: {error!r}"))
+            return
+        self._stale_site = job.sites[0]  # no site is in an epoch of this job yet
+        mesh = self.running.network.mesh
+        job.state = RUNNING
+        job.topology = mesh.topology
+        job.lam = mesh.lam
+        graph = f"{mesh.topology} graph, λ = {mesh.lam:.4f}"
+        self.jobs.add_event(job, "started", f"{mesh.n} sites, {graph}" if mesh.n > 1 else "1 site")
+        self._supervise(self.running)
 
-    def _queue(self, job: Job) -> None:
-        self.store.save(job)
-        self.jobs[job.id] = job
-        self.tick()
+    def _suspend(self, job: Job, cause: str) -> None:
+        """Fail a job for want of a site or a link. It keeps its checkpoints, and can be resumed."""
+        self._end(job, "failed", NetworkError(cause), resumable=True)
 
     def _end(
         self,
@@ -293,29 +289,10 @@ class Federation:
         result: list[bytes] | None = None,
     ) -> None:
         """The end is on disk before any site hears of it, as a site then drops its checkpoints."""
-        ended = replace(job, state=state, has_result=result is not None)
-        if error:
-            ended.error = service.one_line(str(error))
-            ended.error_parts = service.pack_message(error.message)
-            ended.message = ended.error + f"; `gradmesh submit --job {job.id}` resumes" * resumable
-            ended.exit_code = error.exit_code
-        self._event(ended, "ended", f"{state}: {ended.message}" if error else state)
-        self._change(job, result, **vars(ended) | {"resumable": resumable})
-        self.jobs.pop(job.id, None)
+        self.jobs.end(job, state, error, resumable, result)
         if self.running and self.running.job is job:
             self.running = None
         for name in job.sites:
             if name in self.members:
                 self.members[name].send(end=pb.End(job=job.id, status=state, resumable=resumable))
-        asyncio.get_running_loop().call_soon(self.tick)
-
-    def _change(self, job: Job, result: list[bytes] | None = None, **fields: Any) -> None:
-        """On disk first, so that no one hears of a change that a full disk then undoes."""
-        self.store.save(replace(job, **fields), result)
-        vars(job).update(fields)
-
-    def _event(self, job: Job, kind: str, text: str) -> None:
-        log.info("job %s: %s", job.id, text)
-        job.events = [*job.events[1 - EVENTS :], (time.time(), kind, text)]
-        self.changed.set()
-        self.changed.clear()
+        self.clock.call_soon(self.tick)

@@ -1,4 +1,4 @@
-"""The jobs on record, for those who ask every second."""
+"""A cache of the newest jobs, since the dashboard asks for them every second."""
 
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.store import Job
@@ -16,9 +16,11 @@ class History:
 
     def jobs(self) -> list[Job]:
         """The running job and the newest others, newest first."""
-        live, running = self.federation.jobs, self.federation.running
+        live = self.federation.jobs.unfinished
+        running = self.federation.running
         if (key := (list(live), self.federation.store.counts())) != self._key:
-            self._key, self._newest = key, self.federation.store.newest(JOBS)
+            self._key = key
+            self._newest = self.federation.store.newest(JOBS)
         jobs = {job.id: live.get(job.id, job) for job in self._newest}
         return list((jobs | ({running.job.id: running.job} if running else {})).values())
 

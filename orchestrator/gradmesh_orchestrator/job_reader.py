@@ -16,7 +16,7 @@ from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.measures import COLUMNS
 from gradmesh_orchestrator.store import Job, Store
-from gradmesh_orchestrator.telemetry import drawn
+from gradmesh_orchestrator.telemetry import sample_links
 from gradmesh_orchestrator.view import curve, finite
 from gradmesh_proto import codec
 
@@ -30,7 +30,8 @@ def summary(result: Result) -> dict[str, Any]:
 
 
 def _coefficients(result: Result) -> list[dict[str, Any]]:
-    model, values = result.model, result.parameters
+    model = result.model
+    values = result.parameters
     if model and model.hidden:
         return []
     names = model.encoding.names() if model else range(1, len(values) + 1)
@@ -47,7 +48,7 @@ def graph(job: Job) -> dict[str, Any]:
     """For a job whose usage the orchestrator no longer has in memory."""
     spec = Spec.of(job.spec)
     links = build(job.sites, spec.topology, spec.weights, spec.seed, job.closed).links
-    return {"links": drawn(links), "all_links": len(links)}
+    return {"links": sample_links(links), "all_links": len(links)}
 
 
 def page(store: Store, job_id: str, name: str) -> bytes:

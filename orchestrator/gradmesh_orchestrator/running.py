@@ -1,7 +1,6 @@
 """The job that is running: its epochs, its live measures, and what it waits for."""
 
 import json
-import time
 from collections.abc import Mapping
 from dataclasses import asdict
 
@@ -13,6 +12,7 @@ from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.measures import COLUMNS
 from gradmesh_core.protocol.meter import thinned
 from gradmesh_core.wording import listed
+from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.members import Member
 from gradmesh_orchestrator.store import Job
 from gradmesh_proto import codec
@@ -28,18 +28,25 @@ FUTILE = 20  # epochs in a row that reach no newer checkpoint, after which some 
 class Running:
     """An epoch is one start of the job: all sites prepare, and begin from a checkpoint that all hold."""
 
-    def __init__(self, job: Job, members: Mapping[str, Member]) -> None:
-        self.job, self.members, self.spec = job, members, Spec.of(job.spec)
+    def __init__(self, job: Job, members: Mapping[str, Member], clock: Clock) -> None:
+        self.job = job
+        self.members = members
+        self.clock = clock
+        self.spec = Spec.of(job.spec)
         self.network = build(job.sites, self.spec.topology, self.spec.weights, self.spec.seed, job.closed)
         self.root = next(name for i, name in enumerate(job.sites) if self.network.place(i).parent is None)
         self.ready: dict[str, pb.Ready] = {}
-        self.started = True  # after our own restart, the sites' Hellos say if that is so
+        self.started = True  # assumed after our own restart, until a site's Hello says otherwise
         self.curve: list[dict[str, float]] = []
-        self.result: list[bytes] = []  # the pieces so far
+        self.pieces: list[bytes] = []  # of the result, so far
         self.lost: set[str] = set()
-        self.moved = time.monotonic()  # when the job last made progress, or had nothing in its way
-        self.futile, self._furthest = 0, -1  # epochs since the newest checkpoint was the starting point
+        self.last_progress = self.clock.monotonic()  # or when it last had no obstacle
+        self.futile_epochs = 0  # since an epoch last began from a newer checkpoint than any before it
+        self._newest_checkpoint = -1
         self._down: dict[tuple[str, str], float] = {}  # links, and since when
+
+    def is_current(self, job_id: str, epoch: int) -> bool:
+        return job_id == self.job.id and epoch == self.job.epoch
 
     def absent(self) -> list[str]:
         return [name for name in self.job.sites if name not in self.members or not self.members[name].present]
@@ -49,11 +56,16 @@ class Running:
 
     def prepare(self) -> None:
         """Begin the epoch `job.epoch`, which is already on disk, so no number is ever used twice."""
-        job, names = self.job, self.job.sites
-        self.ready, self.started, self.result, self._down = {}, False, [], {}
-        self.futile += 1
-        options = {name: value for name, value in job.spec.items() if name != "topology"}  # each gets its row
-        spec, mesh = json.dumps(options), json.dumps(asdict(self.network.mesh))
+        job = self.job
+        names = job.sites
+        self.ready = {}
+        self.started = False
+        self.pieces = []
+        self._down = {}
+        self.futile_epochs += 1
+        # A site is sent only its own place in the graph, as the whole graph may be large.
+        spec = json.dumps({name: value for name, value in job.spec.items() if name != "topology"})
+        mesh = json.dumps(asdict(self.network.mesh))
         for i, name in enumerate(names):
             place = self.network.place(i)
             near = (self.members[names[j]] for j in (i, *place.neighbours))
@@ -65,8 +77,8 @@ class Running:
 
     def start(self) -> int | None:
         """Hand each site its partners' mask keys. Returns the checkpoint to go back to."""
-        held = set.intersection(*(set(ready.checkpoints) for ready in self.ready.values()))
-        checkpoint = max(held, default=None)
+        common = set.intersection(*(set(ready.checkpoints) for ready in self.ready.values()))
+        checkpoint = max(common, default=None)
         names = sorted(self.job.sites)
         for name in names:
             offers = [self.ready[other].offer for other in partners(names, name)]
@@ -75,18 +87,19 @@ class Running:
         self.started = True
         reached = -1 if checkpoint is None else checkpoint
         self.curve = [point for point in self.curve if point["iteration"] <= reached]
-        if reached > self._furthest:
-            self.futile, self._furthest = 0, reached
+        if reached > self._newest_checkpoint:
+            self.futile_epochs = 0
+            self._newest_checkpoint = reached
         return checkpoint
 
-    def hear(self, name: str, report: pb.Report, before: pb.Report) -> None:
+    def add_report(self, name: str, report: pb.Report, before: pb.Report) -> None:
         if report.rounds_total != before.rounds_total:
-            self.moved = time.monotonic()
+            self.last_progress = self.clock.monotonic()
         for link in report.links:
             if link.up or link.neighbour not in self.job.sites:
                 self._down.pop((name, link.neighbour), None)
             else:
-                self._down.setdefault((name, link.neighbour), time.monotonic())
+                self._down.setdefault((name, link.neighbour), self.clock.monotonic())
         for check in report.checks if name == self.root else ():
             self.job.measures = {key: check.values[key] for key in COLUMNS if key in check.values}
             self.curve.append({"iteration": 0.0, **self.job.measures})
@@ -94,14 +107,14 @@ class Running:
             kept = thinned(np.array([point["iteration"] for point in self.curve]), CURVE_POINTS)
             self.curve = [self.curve[i] for i in kept[:CURVE_POINTS]]
 
-    def take(self, outcome: pb.Outcome) -> Result | None:
+    def add_piece(self, outcome: pb.Outcome) -> Result | None:
         """The root's result, once its last piece is in. Anything malformed raises."""
-        self.result[outcome.offset // codec.PIECE :] = [outcome.result]
-        if len(self.result[-1]) > codec.PIECE or len(self.result) * codec.PIECE > codec.LARGEST:
+        self.pieces[outcome.offset // codec.PIECE :] = [outcome.result]
+        if len(self.pieces[-1]) > codec.PIECE or len(self.pieces) * codec.PIECE > codec.LARGEST:
             raise ValueError("too large")
         if outcome.more:
             return None
-        result = Result.from_record(codec.unpack(b"".join(self.result)))
+        result = Result.from_record(codec.unpack(b"".join(self.pieces)))
         sites = [site["name"] for site in result.sites]
         if sites != self.job.sites or result.status not in (*SUCCESS, "not_converged", "diverged"):
             raise ValueError("another job's result")
@@ -109,12 +122,12 @@ class Running:
         return result
 
     def broken_link(self) -> str | None:
-        """Which link has been down for a while, and why if either end knows. A busy site's word is old."""
-        awake = {name for name, member in self.members.items() if member.silence <= SLOW}
+        """Which link has been down for a while, and why. A silent site's report is too old to count."""
+        reporting = {name for name, member in self.members.items() if member.silence <= SLOW}
         down = sorted(
             sorted(ends)
             for ends, since in self._down.items()
-            if awake.issuperset(ends) and self.members[ends[0]].heard - since > SLOW
+            if reporting.issuperset(ends) and self.members[ends[0]].heard - since > SLOW
         )
         if not down:
             return None

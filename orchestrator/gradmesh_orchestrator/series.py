@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from gradmesh_orchestrator.history import History
+from gradmesh_orchestrator.status import site_states
 from gradmesh_proto.monitoring.metrics import Reading, site_series
 from gradmesh_proto.v1.control_pb2 import Report
 
@@ -24,7 +25,7 @@ def series(history: History, expires: float) -> Iterator[Metric]:
             Reading(name, member.present, member.report, member.principal.expires)
             if (member := federation.members.get(name))
             else Reading(name, False, Report(), None)  # of the running job, and not heard since our restart
-            for name in federation.site_states()
+            for name in site_states(federation)
         ]
     )
     jobs = GaugeMetricFamily("gradmesh_jobs", "Jobs on record, by status.", labels=["status"])

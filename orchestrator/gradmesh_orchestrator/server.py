@@ -13,7 +13,6 @@ from gradmesh_core.files import atomic, claimed_folder
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.services import Control, Operator
 from gradmesh_orchestrator.store import Store
-from gradmesh_orchestrator.telemetry import Watched
 from gradmesh_proto import channels, service
 from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1 import control_pb2_grpc, operator_pb2_grpc
@@ -36,7 +35,7 @@ async def serve(settings: Settings, listening: Callable[[int, int | None], None]
     """Serve until cancelled. `listening` gets the gRPC and HTTP ports once both are open."""
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(claimed_folder(settings.state))
-        federation = Watched(stack.enter_context(contextlib.closing(Store(settings.state))))
+        federation = Federation(stack.enter_context(contextlib.closing(Store(settings.state))))
         revocations = Revocations(settings, federation)
         server, port = channels.listen(settings.identity, settings.listen)
         control_pb2_grpc.add_ControlServiceServicer_to_server(Control(federation), server)
@@ -69,18 +68,20 @@ class Revocations:
     """The newest list is also kept with the state, so that losing the file lets no one back in."""
 
     def __init__(self, settings: Settings, federation: Federation) -> None:
-        self.settings, self.federation, self.seen = settings, federation, b""
-        self.kept = settings.state / "revoked.pem"
-        for path in (self.kept, settings.revoked):
-            self._take(path)
+        self.settings = settings
+        self.federation = federation
+        self.seen = b""  # the list as last read, so that a bad one is logged only once
+        self.own_copy = settings.state / "revoked.pem"
+        for path in (self.own_copy, settings.revoked):
+            self._load(path)
 
     def refresh(self) -> None:
         try:
-            self._take(self.settings.revoked)
+            self._load(self.settings.revoked)
         except NetworkError as error:
             log.warning("%s: %s", self.settings.revoked, error)
 
-    def _take(self, path: Path | None) -> None:
+    def _load(self, path: Path | None) -> None:
         try:
             signed = path.read_bytes() if path else self.seen
         except FileNotFoundError:
@@ -89,9 +90,10 @@ class Revocations:
             raise NetworkError(f"cannot read the revocation list {path}: {error.strerror}") from error
         if signed == self.seen:
             return
-        self.seen, serials = signed, self.settings.identity.revoked(signed)
+        self.seen = signed
+        serials = self.settings.identity.revoked(signed)
         if serials - self.federation.revoked:
-            with atomic(self.kept, private=True) as file:
+            with atomic(self.own_copy, private=True) as file:
                 file.write(signed)
             log.info("%d certificates are revoked", len(serials))
             self.federation.revoke(serials, signed)

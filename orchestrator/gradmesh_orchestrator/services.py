@@ -16,6 +16,7 @@ from gradmesh_core import VERSION
 from gradmesh_core.errors import InputError
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.members import Member
+from gradmesh_orchestrator.status import job_message, site_states
 from gradmesh_orchestrator.store import Job
 from gradmesh_proto import channels, service
 from gradmesh_proto.v1 import control_pb2
@@ -23,9 +24,9 @@ from gradmesh_proto.v1 import operator_pb2 as pb
 
 log = logging.getLogger("gradmesh.orchestrator")
 Code = grpc.StatusCode
-HELLO = 20.0  # seconds in which an agent must say who it is
+HELLO_TIMEOUT = 20.0  # seconds in which an agent must say who it is
 PROBED = 16  # sites on either side, in name order, that each site tries: every pair of up to 33
-DIAGNOSIS = 60.0  # seconds for the sites to answer
+DIAGNOSIS_TIMEOUT = 60.0  # seconds for the sites to answer
 
 
 class Control:
@@ -35,13 +36,13 @@ class Control:
     async def Join(self, requests: Any, context: Any) -> None:
         caller = await service.admit(context, "agent", self.federation.revoked)
         try:
-            async with asyncio.timeout(HELLO):
+            async with asyncio.timeout(HELLO_TIMEOUT):
                 hello = (await context.read()).hello
         except Exception:
             return await context.abort(Code.INVALID_ARGUMENT, "a control stream starts with a Hello")
         await service.check_protocol(context, caller.name, hello.protocol, hello.version)
         try:
-            member = Member(caller, hello, _address(hello, context.peer()))
+            member = Member(caller, hello, _address(hello, context.peer()), self.federation.clock)
         except InputError as error:
             return await context.abort(Code.FAILED_PRECONDITION, str(error))
         if not self.federation.join(member):
@@ -62,7 +63,7 @@ class Control:
     async def _listen(self, member: Member, context: Any) -> None:
         try:
             while (message := await context.read()) is not grpc.aio.EOF and member.connected:
-                self.federation.hear(member, message)
+                self.federation.receive(member, message)
         except Exception as error:
             log.warning("dropped the stream of %s: %r", member.name, error)
         member.dismiss()
@@ -78,10 +79,11 @@ def _address(hello: control_pb2.Hello, peer: str) -> str:
 
 class Operator:
     def __init__(self, federation: Federation) -> None:
-        self.federation, self._diagnosing = federation, asyncio.Lock()
+        self.federation = federation
+        self._diagnosing = asyncio.Lock()
 
     @contextlib.asynccontextmanager
-    async def _asked(self, context: Any) -> AsyncIterator[str]:
+    async def _admitted(self, context: Any) -> AsyncIterator[str]:
         """Admit an operator, and turn our errors into gRPC's."""
         caller = await service.admit(context, "operator", self.federation.revoked)
         try:
@@ -92,7 +94,7 @@ class Operator:
             await context.abort(Code.INTERNAL, f"the orchestrator cannot write its state: {error}")
 
     async def Submit(self, request: pb.SubmitRequest, context: Any) -> pb.SubmitResponse:
-        async with self._asked(context) as operator:
+        async with self._admitted(context) as operator:
             await service.check_protocol(context, operator, request.protocol, request.version)
             try:
                 options = json.loads(request.spec)
@@ -103,33 +105,36 @@ class Operator:
 
     async def Watch(self, request: pb.WatchRequest, context: Any) -> None:
         while True:
-            async with self._asked(context):
+            async with self._admitted(context):
                 job = self.federation.job(request.job)
-            ended = job.ended
+            ended = job.ended  # it may end during the write, and the caller must then be told
             await context.write(pb.WatchResponse(status=self._status(job)))
             if ended:
                 return
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(0 if job.ended else 0.5):
-                    await self.federation.changed.wait()
+                    await self.federation.jobs.changed.wait()
 
     async def GetStatus(self, request: pb.GetStatusRequest, context: Any) -> pb.GetStatusResponse:
-        federation, response = self.federation, pb.GetStatusResponse(version=VERSION)
-        async with self._asked(context):
-            for name, state in federation.site_states().items():
+        federation = self.federation
+        response = pb.GetStatusResponse(version=VERSION)
+        async with self._admitted(context):
+            for name, state in site_states(federation).items():
                 site = response.sites.add(name=name, state=state)
                 if member := federation.members.get(name):
-                    site.address, site.version = member.address, service.one_line(member.hello.version, 40)
-                    site.rows, site.expires = member.report.rows, member.principal.expires
+                    site.address = member.address
+                    site.version = service.one_line(member.hello.version, 40)
+                    site.rows = member.report.rows
+                    site.expires = member.principal.expires
             for job in federation.store.newest(100):
-                response.jobs.append(self._status(federation.jobs.get(job.id, job), events=3))
+                response.jobs.append(self._status(federation.jobs.unfinished.get(job.id, job), events=3))
                 if response.ByteSize() > channels.MAX_MESSAGE:
                     del response.jobs[-1]
                     break
         return response
 
     async def GetResult(self, request: pb.GetResultRequest, context: Any) -> None:
-        async with self._asked(context):
+        async with self._admitted(context):
             job = self.federation.job(request.job)
             if not job.has_result:
                 raise InputError(f"job {job.id} has no result: it is {job.state}")
@@ -137,17 +142,17 @@ class Operator:
                 await context.write(pb.GetResultResponse(piece=piece))
 
     async def Cancel(self, request: pb.CancelRequest, context: Any) -> pb.CancelResponse:
-        async with self._asked(context) as operator:
+        async with self._admitted(context) as operator:
             self.federation.cancel(request.job, operator)
         return pb.CancelResponse()
 
     async def Resume(self, request: pb.ResumeRequest, context: Any) -> pb.ResumeResponse:
-        async with self._asked(context):
+        async with self._admitted(context):
             self.federation.resume(request.job)
         return pb.ResumeResponse()
 
     async def Diagnose(self, request: pb.DiagnoseRequest, context: Any) -> None:
-        async with self._asked(context) as operator, self._diagnosing:
+        async with self._admitted(context) as operator, self._diagnosing:
             members = [member for _, member in sorted(self.federation.members.items()) if member.present]
             probe = secrets.token_hex(8)
             for i, member in enumerate(members):
@@ -157,7 +162,7 @@ class Operator:
                 }
                 member.send(probe=control_pb2.Probe(id=probe, operator=operator, addresses=addresses))
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(DIAGNOSIS):
+                async with asyncio.timeout(DIAGNOSIS_TIMEOUT):
                     while any(member.present and member.diagnosis.id != probe for member in members):
                         await asyncio.sleep(0.05)
             for member in members:
@@ -172,7 +177,7 @@ class Operator:
             operator=job.operator,
             spec=json.dumps(options),
             sites=job.sites,
-            message=self.federation.waiting_for(job),
+            message=job_message(self.federation, job),
             error=job.error or job.message,
             error_parts=job.error_parts,
             exit_code=job.exit_code,

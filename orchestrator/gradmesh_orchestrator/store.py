@@ -7,10 +7,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from gradmesh_core.errors import InputError
 
 VERSION = 1
-QUEUED, RUNNING = "queued", "running"
+QUEUED = "queued"
+RUNNING = "running"
 SCHEMA = """
 CREATE TABLE jobs (id TEXT PRIMARY KEY, state TEXT NOT NULL, record TEXT NOT NULL);
 CREATE TABLE results (id TEXT, number INTEGER, piece BLOB NOT NULL, PRIMARY KEY (id, number));
@@ -92,4 +95,5 @@ class Store:
 
     def _jobs(self, clause: str, *values: object) -> list[Job]:
         rows = self._db.execute(f"SELECT record FROM jobs {clause}", values)
-        return [Job(**json.loads(record)) for (record,) in rows]
+        # A diverged job's measures hold NaN or Infinity, which only Python's own JSON reads and writes.
+        return [msgspec.convert(json.loads(record), Job) for (record,) in rows]

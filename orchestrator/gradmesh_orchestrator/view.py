@@ -5,9 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.history import History
+from gradmesh_orchestrator.status import job_message, site_states
 from gradmesh_orchestrator.store import Job
-from gradmesh_orchestrator.telemetry import Watched
 from gradmesh_proto.service import one_line
 
 POINTS = 600  # of one curve, at most
@@ -15,21 +16,22 @@ MEASURES = ("iteration", "rounds", "bytes", "objective", "stationary_gap", "agre
 PROBLEM = ("target", "objective", "family", "positive", "drop", "l1", "l2", "nonconvex", "hidden")
 
 
-def overview(federation: Watched, history: History) -> dict[str, Any]:
-    current, members = history.current(), federation.members
+def overview(federation: Federation, history: History) -> dict[str, Any]:
+    current = history.current()
+    members = federation.members
     return {
         "current": current and current.id,
         "sites": [
             {"name": name, "state": state, "rows": members[name].report.rows if name in members else 0}
-            for name, state in federation.site_states().items()
+            for name, state in site_states(federation).items()
         ],
-        "jobs": [_listed(federation, job) for job in history.jobs()],
+        "jobs": [_summary(federation, job) for job in history.jobs()],
     }
 
 
-def detail(federation: Watched, job: Job) -> dict[str, Any]:
+def detail(federation: Federation, job: Job) -> dict[str, Any]:
     """A job's graph, usage and curve. Its result, which is on disk, is asked for apart."""
-    found = _listed(federation, job) | {
+    found = _summary(federation, job) | {
         "operator": job.operator,
         "topology": job.topology,
         "lambda": job.lam if job.topology else None,
@@ -37,8 +39,9 @@ def detail(federation: Watched, job: Job) -> dict[str, Any]:
         "sites": [{"name": name} for name in job.sites],
         "links": None,
     }
-    if usage := federation.usage.get(job.id):
-        names, running = job.sites, job.state == "running"
+    if usage := federation.telemetry.usage.get(job.id):
+        names = job.sites
+        running = job.state == "running"
         down = {
             frozenset((name, link.neighbour))
             for name in names
@@ -72,22 +75,22 @@ def finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
-def _listed(federation: Watched, job: Job) -> dict[str, Any]:
+def _summary(federation: Federation, job: Job) -> dict[str, Any]:
     options = {name: value for name, value in job.spec.items() if not isinstance(value, dict)}
     return {
         "id": job.id,
         "state": job.state,
-        "options": {name: one_line(_typed(value), 60) for name, value in options.items()},
+        "options": {name: one_line(_option_text(value), 60) for name, value in options.items()},
         # Jobs with the same number fit the same model at the same sites, so their curves compare.
         "problem": hash(json.dumps([job.sites, [job.spec.get(name) for name in PROBLEM]])) % 2**48,
         "submitted": job.submitted,
-        "message": federation.waiting_for(job),
+        "message": job_message(federation, job),
         "has_result": job.has_result,
         "measures": {name: finite(job.measures.get(name)) for name in MEASURES},
     }
 
 
-def _typed(value: Any) -> str:
+def _option_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return f"{value:g}" if isinstance(value, float) else str(value)

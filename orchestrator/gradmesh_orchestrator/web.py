@@ -11,12 +11,12 @@ from typing import IO, Any
 
 from gradmesh_core.jobs.result import SUCCESS
 from gradmesh_orchestrator import view
+from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.history import History
 from gradmesh_orchestrator.series import series
 from gradmesh_orchestrator.store import Job
-from gradmesh_orchestrator.telemetry import Watched
-from gradmesh_proto.monitoring.http import Reply
 from gradmesh_proto.monitoring.metrics import Metrics
+from gradmesh_proto.monitoring.pages import Reply
 
 JSON = "application/json"
 KINDS = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -26,19 +26,23 @@ POLICY = (
     # The hash is of nothing: Plotly adds its rules to an empty style element. Those for its maps are refused.
     "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 )
-KEPT = 32  # pages about ended jobs, which never change
+CACHED = 32  # pages about ended jobs, which never change
 
 
 class Web:
-    def __init__(self, federation: Watched, state: Path, expires: float) -> None:
-        self.federation, self.state, self.history = federation, state, History(federation)
+    def __init__(self, federation: Federation, state: Path, expires: float) -> None:
+        self.federation = federation
+        self.state = state
+        self.history = History(federation)
         self.metrics = Metrics(lambda: series(self.history, expires))
         self.files = {path.name: path for path in Path(__file__).with_name("dashboard").glob("*.*")}
         self.files[""] = self.files["index.html"]
         if (plotly := importlib.util.find_spec("plotly")) and plotly.origin:  # found, and never imported
             self.files["plotly.min.js"] = Path(plotly.origin).with_name("package_data") / "plotly.min.js"
-        self._kept: dict[tuple[str, str], bytes] = {}
-        self._one_page, self._one_model = asyncio.Lock(), asyncio.Lock()
+        self._cache: dict[tuple[str, str], bytes] = {}
+        # Reading a job takes a process and much memory, so only one of each kind runs at a time.
+        self._page_lock = asyncio.Lock()
+        self._model_lock = asyncio.Lock()
 
     async def page(self, path: str) -> Reply | None:
         match path.split("/")[1:]:
@@ -48,7 +52,7 @@ class Web:
             case ["data", "now"]:
                 return _json(view.overview(self.federation, self.history))
             case ["data", "jobs", job_id, *rest]:
-                job = self.federation.jobs.get(job_id) or self.federation.store.job(job_id)
+                job = self.federation.jobs.find(job_id)
                 return await self._of_job(job, "/".join(rest)) if job else None
         return await self.metrics.page(path)
 
@@ -56,15 +60,15 @@ class Web:
         if page == "":
             return _json(view.detail(self.federation, job))
         if page == "model" and job.state in SUCCESS:
-            async with self._one_model:
+            async with self._model_lock:
                 file = await asyncio.to_thread(self._read, job.id, page)
             return Reply(file, JSON, headers={"Content-Disposition": f"attachment; filename={job.id}.json"})
         if (page == "result" and job.has_result) or (page == "graph" and job.topology):
-            async with self._one_page:
-                if (job.id, page) not in self._kept:
+            async with self._page_lock:
+                if (job.id, page) not in self._cache:
                     with await asyncio.to_thread(self._read, job.id, page) as file:
-                        self._kept = dict([*self._kept.items(), ((job.id, page), file.read())][-KEPT:])
-            return Reply(self._kept[job.id, page], JSON)
+                        self._cache = dict([*self._cache.items(), ((job.id, page), file.read())][-CACHED:])
+            return Reply(self._cache[job.id, page], JSON)
         return None
 
     def _read(self, job_id: str, page: str) -> IO[bytes]:

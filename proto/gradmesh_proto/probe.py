@@ -22,7 +22,7 @@ def diagnose(
 
     def probe() -> None:
         try:
-            found.put(_judge(identity, _certificate(host, port, proxy, seconds), role, name))
+            found.put(_certificate_fault(identity, _certificate(host, port, proxy, seconds), role, name))
         except (OSError, http.client.HTTPException) as error:
             found.put(_cause(error) + (" (by way of GRADMESH_PROXY)" if proxy else ""))
 
@@ -54,7 +54,7 @@ def _connect(host: str, port: int, proxy: SplitResult | None, seconds: float) ->
     return tunnel.sock
 
 
-def _judge(identity: Identity, certificate: bytes, role: str, name: str) -> str | None:
+def _certificate_fault(identity: Identity, certificate: bytes, role: str, name: str) -> str | None:
     try:
         server = identity.check(certificate)
     except NetworkError as error:

@@ -26,13 +26,13 @@ def add_health(server: grpc.aio.Server) -> None:
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
 
 
-def objection(caller: Principal, role: str, revoked: Collection[int]) -> str | None:
+def objection(caller: Principal, role: str, revoked: Collection[int], now: float | None = None) -> str | None:
     """Why this caller may not act in `role`, if there is a reason."""
     if caller.role != role:
         return f"{caller.name} has the role {caller.role}, and this needs {role}"
     if caller.serial in revoked:
         return f"the certificate of {caller.name} is revoked"
-    if caller.expires < time.time():
+    if caller.expires < (time.time() if now is None else now):
         return f"the certificate of {caller.name} expired on {date(caller.expires)}"
     return None
 

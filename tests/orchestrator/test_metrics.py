@@ -22,7 +22,7 @@ ODD = 'a "quoted" \\ site} 1'
 @pytest.fixture
 def hub(tmp_path):
     with contextlib.closing(Store(tmp_path)) as store:
-        yield telemetry.Watched(store)
+        yield rules.Federation(store)
 
 
 def join(hub, name, process="first"):
@@ -33,7 +33,7 @@ def join(hub, name, process="first"):
 
 
 def report(hub, member, **fields):
-    hub.hear(member, pb.JoinRequest(report=fields))
+    hub.receive(member, pb.JoinRequest(report=fields))
 
 
 def scrape(hub, folder):
@@ -50,7 +50,7 @@ def test_a_site_is_up_then_down_and_then_its_series_go(hub, tmp_path, monkeypatc
     assert [series[f"gradmesh_site_{name}", ODD] for name in names] == [1, 7, 2, 1]
     hub.leave(member)
     assert scrape(hub, tmp_path)["gradmesh_site_up", ODD] == 0
-    monkeypatch.setattr(rules, "DEPARTED", 0)
+    monkeypatch.setattr(rules, "FORGET_AFTER", 0)
     hub.tick()
     assert not [key for key in scrape(hub, tmp_path) if ODD in key]
 
@@ -83,8 +83,8 @@ def test_memory_is_bounded_in_jobs_and_in_links(hub):
     for number in range(70):
         join(hub, f"site-{number}")
     asyncio.run(submit_many())
-    assert list(hub.usage) == [f"j{number + 5}" for number in range(telemetry.JOBS)]
-    usage = hub.usage["j5"]
+    assert list(hub.telemetry.usage) == [f"j{number + 5}" for number in range(telemetry.JOBS)]
+    usage = hub.telemetry.usage["j5"]
     assert len(usage.links) <= telemetry.LINKS < usage.all_links == 70 * 69 // 2
 
 

@@ -65,7 +65,7 @@ class Authority:
         key = ec.generate_private_key(ec.SECP256R1())
         subject = _subject(f"gradmesh authority {secrets.token_hex(8)}")
         certificate = (
-            _draft(subject, key.public_key(), _from_now(_AUTHORITY_DAYS), authority=True)
+            _certificate_builder(subject, key.public_key(), _from_now(_AUTHORITY_DAYS), authority=True)
             .issuer_name(subject)
             .sign(key, hashes.SHA256())
         )
@@ -113,7 +113,8 @@ class Authority:
         """What the author of a request appends to its key. Only its name and public key are taken."""
         try:
             asked = x509.load_pem_x509_csr(request_pem)
-            name, key = attribute(asked.subject, NameOID.COMMON_NAME), p256(asked.public_key())
+            name = attribute(asked.subject, NameOID.COMMON_NAME)
+            key = p256(asked.public_key())
             if not asked.is_signature_valid:
                 raise ValueError("bad signature")
         except MALFORMED as error:
@@ -154,7 +155,7 @@ class Authority:
         uses = [ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH]
         signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
         certificate = to_pem(
-            _draft(_subject(name, role), key, expires, authority=False)
+            _certificate_builder(_subject(name, role), key, expires, authority=False)
             .issuer_name(self.certificate.subject)
             .add_extension(x509.SubjectAlternativeName([x509.DNSName(host_name(role, name))]), critical=False)
             .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
@@ -165,12 +166,12 @@ class Authority:
         return certificate + to_pem(self.certificate)
 
     def _check_free(self, name: str, role: str, renew: bool) -> None:
-        """A valid certificate holds its name against all but a renewal in the same role."""
-        for held in self.issued:
-            if held.name == name and held.status == "valid" and not (renew and held.role == role):
-                step = "pass --renew to renew it" if held.role == role else "revoke it first"
+        """A name with a valid certificate is taken, except for a renewal in the same role."""
+        for entry in self.issued:
+            if entry.name == name and entry.status == "valid" and not (renew and entry.role == role):
+                step = "pass --renew to renew it" if entry.role == role else "revoke it first"
                 raise InputError(
-                    f"an {held.role} holds the name {name} until {date(held.expires)}; "
+                    f"an {entry.role} holds the name {name} until {date(entry.expires)}; "
                     f"choose another name, or {step}"
                 )
 
@@ -214,7 +215,7 @@ def _from_now(days: float) -> datetime:
     return datetime.now(UTC) + timedelta(days=days)
 
 
-def _draft(
+def _certificate_builder(
     subject: x509.Name, key: ec.EllipticCurvePublicKey, expires: datetime, *, authority: bool
 ) -> x509.CertificateBuilder:
     """What the authority's certificate and its members' have in common. Only the authority may certify."""

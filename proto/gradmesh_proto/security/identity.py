@@ -199,7 +199,8 @@ def _signed_by(certificate: x509.Certificate, authority: x509.Certificate) -> bo
 
 
 def _check_dates(certificate: x509.Certificate, source: str) -> None:
-    start, end = certificate.not_valid_before_utc.timestamp(), certificate.not_valid_after_utc.timestamp()
+    start = certificate.not_valid_before_utc.timestamp()
+    end = certificate.not_valid_after_utc.timestamp()
     if time.time() < start:
         raise NetworkError(f"{source} is not valid until {date(start)}; check this machine's clock")
     if time.time() > end:

@@ -1,0 +1,37 @@
+"""The state of jobs and sites, in the words that `status`, the dashboard and the metrics share."""
+
+from gradmesh_core.wording import listed
+from gradmesh_orchestrator.federation import Federation
+from gradmesh_orchestrator.store import Job
+
+
+def job_message(federation: Federation, job: Job) -> str:
+    """One line on what a job waits for, or why it failed."""
+    if job.ended:
+        return job.message
+    if running := federation.running:
+        return running.waiting_for() if running.job is job else f"behind job {running.job.id}"
+    present = federation.present()
+    if job.sites:
+        return f"waiting for {listed([name for name in job.sites if name not in present])} to join"
+    names = f": {listed(present, 10)}" if present else ""
+    return f"waiting for {job.agents} agents; {len(present)} here{names}"
+
+
+def site_states(federation: Federation) -> dict[str, str]:
+    """Of every member, and every site of the running job, in name order."""
+    running = federation.running
+    busy = set(running.job.sites if running else ())
+    slow = set(running.slow() if running else ())
+    present = set(federation.present())
+
+    def state(name: str) -> str:
+        if name not in present:
+            return "lost"
+        if not running or name not in busy:
+            return "idle"
+        if not running.started:
+            return "preparing"
+        return "slow" if name in slow else "training"
+
+    return {name: state(name) for name in sorted({*federation.members, *busy})}
