@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import socket
 import subprocess
 import sys
@@ -110,6 +111,7 @@ def test_bad_requests_and_broken_pages_harm_no_other(serve, caplog):
     for junk in (
         b"\x16\x03\x01\x02\x00\r\n\r\n",
         b"GET http://[ HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        b"GET http://localhost:99999/ HTTP/1.1\r\nHost: localhost\r\n\r\n",
         b"GET /?token=secret x\r\n\r\n",
     ):
         with connect(address) as caller:
@@ -166,6 +168,24 @@ def test_stalled_readers_are_few_and_are_dropped(serve, monkeypatch, caplog):
         until(lambda: get(address, "/").status == 200)
         assert len(first.makefile("rb").read()) < len(LARGE)
     assert not caplog.records
+
+
+def test_a_file_is_streamed_and_is_closed_when_the_service_stops(tmp_path):
+    file = io.BytesIO(LARGE)
+
+    async def file_page(path):
+        return Reply(file)
+
+    async def stop_with_a_stalled_reader():
+        async with http.serving("127.0.0.1:0", None, tmp_path, file_page, lambda: True) as port:
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            writer.write(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            await reader.readline()
+            assert 0 < file.tell() < len(LARGE)
+        assert file.closed
+        writer.close()
+
+    uvloop.run(stop_with_a_stalled_reader())
 
 
 def test_ipv6(serve):
