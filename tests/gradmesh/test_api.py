@@ -245,3 +245,16 @@ def test_a_type_checker_knows_the_options(tmp_path):
     mypy = [sys.executable, "-m", "mypy", f"--cache-dir={tmp_path}", tmp_path / "use.py"]
     said = subprocess.run(mypy, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
     assert [line.split(":")[1] for line in said if "use.py" in line and "error" in line] == ["5", "6", "7"]
+
+
+def test_a_bad_cell_is_never_shown_as_another_sites(tmp_path):
+    rows = "x,y\n" + "".join(f"{i},{i % 2}\n" for i in range(40))
+    for site in ("leeds", "york"):
+        (tmp_path / f"{site}.csv").write_text(f"{rows}from {site},1\n")
+    with pytest.raises(gradmesh.InputError) as caught:
+        gradmesh.fit([tmp_path / "leeds.csv", tmp_path / "york.csv"], target="y")
+    message = str(caught.value)
+    first, other = ("leeds", "york") if message.startswith("site leeds") else ("york", "leeds")
+    assert f"the cell is 'from {first}'" in message
+    # The other site may be stopped before it finds its own fault.
+    assert f"at {other}: the cell is 'from {other}'" in message or f"from {other}" not in message
