@@ -136,5 +136,5 @@ def first_check_within(sites: dict[str, Any], options: dict[str, Any], error: An
     """The first of `gt`'s own checks at which every node is within the goal."""
     seen = []
     spec = Spec.of(options | {"algorithm": "gt", "iterations": SEARCHED})
-    simulate(spec, dict(sites), watch=lambda check: seen.append((check.state.k, error(check.state.node.x))))
+    simulate(spec, dict(sites), watch=lambda check: seen.append((check.state.k, error(check.state.rule.x))))
     return next((k for k, off in seen if off < GOAL), None)

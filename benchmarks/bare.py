@@ -103,7 +103,7 @@ def main() -> None:
     tuned, processes, iterations = map(int, sys.argv[1:4])
     (step, l2), files = map(float, sys.argv[4:6]), sys.argv[6:]
     if tuned:
-        channels.keep_the_core()
+        channels.use_batch_scheduling()
     authority, fork, n = Authority.create(), multiprocessing.get_context("fork"), len(files)
     identities = [Identity.parse(authority.issue(str(i), "agent", 1), "agent") for i in range(n)]
     width = max(read(file).matrix.shape[1] for file in files)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gradmesh.sweeps.table import Sweep
     from gradmesh_core.errors import GradmeshError, InputError, NetworkError
     from gradmesh_core.methods.gossip.node import Node
-    from gradmesh_core.objectives.custom import LocalObjective
+    from gradmesh_core.objectives.user_code import LocalObjective
     from gradmesh_core.protocol.records import State
     from gradmesh_core.protocol.requests import Mix, Sum
 else:  # hidden from type checkers, so that they still catch a misspelt name
@@ -49,7 +49,7 @@ _NAMES_BY_MODULE = {
     "gradmesh.sweeps.table": ["Sweep"],
     "gradmesh_core.errors": ["GradmeshError", "InputError", "NetworkError"],
     "gradmesh_core.methods.gossip.node": ["Node"],
-    "gradmesh_core.objectives.custom": ["LocalObjective"],
+    "gradmesh_core.objectives.user_code": ["LocalObjective"],
     "gradmesh_core.protocol.records": ["State"],
     "gradmesh_core.protocol.requests": ["Mix", "Sum"],
 }

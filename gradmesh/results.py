@@ -18,7 +18,7 @@ from gradmesh_core.data.table import as_number, key, label_key
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs import result as core
 from gradmesh_core.jobs.model import Model
-from gradmesh_core.objectives.custom import OnePass
+from gradmesh_core.objectives.user_code import OnePass
 from gradmesh_core.wording import listed
 
 if TYPE_CHECKING:

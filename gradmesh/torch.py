@@ -14,7 +14,7 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.result import Result
-from gradmesh_core.objectives.custom import OnePass
+from gradmesh_core.objectives.user_code import OnePass
 
 try:
     import torch

@@ -11,9 +11,11 @@ from typing import Any
 import grpc
 
 from gradmesh_agent import checkpoints
+from gradmesh_agent.audit import audit
+from gradmesh_agent.context import AgentContext
 from gradmesh_agent.diagnosis import diagnose
-from gradmesh_agent.run import Home, Run
-from gradmesh_agent.site import Site, audit
+from gradmesh_agent.run import Run
+from gradmesh_agent.site import Site
 from gradmesh_agent.worker import Worker
 from gradmesh_core import VERSION
 from gradmesh_core.errors import InputError, NetworkError
@@ -41,11 +43,14 @@ class Agent:
         listen: str | None,
         advertise: str | None = None,
     ) -> None:
-        self.orchestrator, self.listen, self.advertise = orchestrator, listen, advertise
+        self.orchestrator = orchestrator
+        self.listen = listen
+        self.advertise = advertise
         self.run: Run | None = None
         self.joined = False  # whether the orchestrator has us on its list now
-        self._news, self._new_run = asyncio.Event(), asyncio.Event()
-        self.home = Home(identity, site, state, Worker(), self._news.set)
+        self._news = asyncio.Event()
+        self._new_run = asyncio.Event()
+        self.context = AgentContext(identity, site, state, Worker(), self._news.set)
         self._diagnosis: asyncio.Task[pb.Diagnosis] | None = None
         self._instance = secrets.token_hex(8)
         self._past = pb.Report()  # the totals of earlier runs' links
@@ -54,16 +59,17 @@ class Agent:
         """Serve job after job, until cancelled or refused for good."""
         channels.split_address(self.orchestrator)
         async with contextlib.AsyncExitStack() as stack:
-            stack.enter_context(claimed_folder(self.home.state))
-            stack.callback(self.home.worker.close)
-            host, port = "", 0
+            stack.enter_context(claimed_folder(self.context.state))
+            stack.callback(self.context.worker.close)
+            host = ""
+            port = 0
             if self.listen is not None:
-                server, port = channels.listen(self.home.identity, self.listen)
+                server, port = channels.listen(self.context.identity, self.listen)
                 link_pb2_grpc.add_LinkServiceServicer_to_server(self, server)
                 service.add_health(server)
                 await server.start()
                 stack.push_async_callback(server.stop, None)
-                log.info("%s listens on port %d", self.home.identity.name, port)
+                log.info("%s listens on port %d", self.context.identity.name, port)
                 host, port = self._advertised(self.listen, port)
             stack.callback(self._replace_run, None)
             await self._stay_joined(host, port)
@@ -78,24 +84,26 @@ class Agent:
             raise InputError(f"no one can dial {self.advertise}; --advertise a host and port of this site")
         return host, port
 
-    async def Exchange(self, requests: Any, context: Any) -> None:
+    async def Exchange(self, requests: Any, call: Any) -> None:
         """Take a link, but only from a neighbour that the current job names."""
-        caller = await service.admit(context, "agent", self.home.revoked)
+        caller = await service.admit(call, "agent", self.context.revoked)
         try:
             async with asyncio.timeout(FIRST_FRAME):
                 # Left to the first write, this could be cancelled half done, and the call could never end.
-                await context.send_initial_metadata(())
-                frame = (await context.read()).frame
+                await call.send_initial_metadata(())
+                frame = (await call.read()).frame
                 while not (run := self.run) or (run.job, run.epoch) != (frame.job, frame.epoch):
                     await self._new_run.wait()  # the neighbour may have had its Prepare before ours
         except Exception:
-            return await context.abort(Code.FAILED_PRECONDITION, "this site is not in that run")
-        if caller.name not in run.links or caller.serial in self.home.revoked:
-            return await context.abort(Code.PERMISSION_DENIED, f"{caller.name} is no neighbour in this job")
-        return await run.links[caller.name].carry(context, link_pb2.ExchangeResponse, frame)
+            return await call.abort(Code.FAILED_PRECONDITION, "this site is not in that run")
+        if caller.name not in run.links or caller.serial in self.context.revoked:
+            return await call.abort(Code.PERMISSION_DENIED, f"{caller.name} is no neighbour in this job")
+        return await run.links[caller.name].carry(call, link_pb2.ExchangeResponse, frame)
 
     async def _stay_joined(self, host: str, port: int) -> None:
-        identity, complaint, taken_since = self.home.identity, None, None
+        identity = self.context.identity
+        complaint = None
+        taken_since = None
         async with channels.dial(identity, self.orchestrator, "orchestrator") as channel:
             while True:
                 error = await self._join(control_pb2_grpc.ControlServiceStub(channel).Join(), host, port)
@@ -108,7 +116,8 @@ class Agent:
                 ):
                     raise NetworkError(f"the orchestrator refused this agent: {details}")
                 if self.joined:
-                    self.joined, complaint = False, None
+                    self.joined = False
+                    complaint = None
                     log.warning("lost the orchestrator; any training goes on")
                 elif complaint is None:
                     if code == Code.UNAVAILABLE:
@@ -124,9 +133,11 @@ class Agent:
         hello = pb.Hello(
             protocol=service.PROTOCOL, version=VERSION, instance=self._instance, host=host, port=port
         )
-        hello.stored_jobs.extend(checkpoints.stored_jobs(self.home.state))
+        hello.stored_jobs.extend(checkpoints.stored_jobs(self.context.state))
         if self.run:
-            hello.job, hello.epoch, hello.started = self.run.job, self.run.epoch, self.run.start.done()
+            hello.job = self.run.job
+            hello.epoch = self.run.epoch
+            hello.started = self.run.start.done()
         writer = asyncio.create_task(self._speak(call, hello))
         try:
             async for message in call:
@@ -139,13 +150,16 @@ class Agent:
         return None
 
     async def _speak(self, call: Any, hello: pb.Hello) -> None:
-        run, told = None, 0
+        run = None
+        told = 0
         with contextlib.suppress(Exception):  # the reader learns why the stream ended
             await call.write(pb.JoinRequest(hello=hello))
             while True:
                 self._news.clear()
                 while run is not self.run:
-                    ended, run, told = run, self.run, 0
+                    ended = run
+                    run = self.run
+                    told = 0
                     if ended:
                         await call.write(pb.JoinRequest(report=self._past))
                 report = self.report()
@@ -163,24 +177,26 @@ class Agent:
                         await self._news.wait()
 
     def _obey(self, message: pb.JoinResponse) -> None:
-        home, run, kind = self.home, self.run, message.WhichOneof("message")
+        context = self.context
+        run = self.run
+        kind = message.WhichOneof("message")
         if kind == "welcome":
             try:
-                home.revoked |= home.identity.revoked(message.welcome.revocations)
+                context.revoked |= context.identity.revoked(message.welcome.revocations)
             except NetworkError as error:
                 log.warning("from the orchestrator: %s", error)
             if run:
                 run.shut_out_revoked()
             if not self.joined:
-                log.info("%s joined the orchestrator at %s", home.identity.name, self.orchestrator)
+                log.info("%s joined the orchestrator at %s", context.identity.name, self.orchestrator)
             self.joined = True
         elif kind == "prepare" and service.JOB_ID.fullmatch(message.prepare.job):
             log.info("job %s, epoch %d: preparing", message.prepare.job, message.prepare.epoch)
-            self._replace_run(Run(home, message.prepare))
+            self._replace_run(Run(context, message.prepare))
         elif kind == "probe":
             if self._diagnosis:
                 self._diagnosis.cancel()
-            self._diagnosis = asyncio.create_task(diagnose(home, message.probe))
+            self._diagnosis = asyncio.create_task(diagnose(context, message.probe))
             self._diagnosis.add_done_callback(lambda _: self._news.set())
         elif kind == "start":
             if (
@@ -194,9 +210,9 @@ class Agent:
                 self._replace_run(None)
                 log.info("job %s: %s", end.job, service.one_line(end.status))
                 with contextlib.suppress(NetworkError):
-                    audit(home.state, "ended", job=end.job, status=end.status)
+                    audit(context.state, "ended", job=end.job, status=end.status)
             if not end.resumable:  # on the worker's thread, and so after any checkpoint still being written
-                home.worker.later(checkpoints.forget, home.state, end.job)
+                context.worker.later(checkpoints.forget, context.state, end.job)
 
     def _replace_run(self, run: Run | None) -> None:
         if self.run:
@@ -209,13 +225,15 @@ class Agent:
 
     def report(self) -> pb.Report:
         """The agent's state now. It is read when asked for, so watching never slows a round."""
-        home, run, past = self.home, self.run, self._past
+        context = self.context
+        run = self.run
+        past = self._past
         links = list(run.links.values()) if run else []
         report = pb.Report(
-            rounds_total=home.rounds,
-            compute_seconds_total=home.worker.seconds,
-            wait_seconds_total=home.wait_seconds,
-            checkpoints_total=home.checkpoints,
+            rounds_total=context.rounds,
+            compute_seconds_total=context.worker.seconds,
+            wait_seconds_total=context.wait_seconds,
+            checkpoints_total=context.checkpoints,
             sent_bytes_total=past.sent_bytes_total + sum(link.ledger.sent_bytes for link in links),
             received_bytes_total=past.received_bytes_total
             + sum(link.ledger.received_bytes for link in links),
@@ -223,7 +241,9 @@ class Agent:
             rows=run.rows if run and run.rows else past.rows,
         )
         if run:
-            report.job, report.epoch, report.iteration = run.job, run.epoch, run.iteration
+            report.job = run.job
+            report.epoch = run.epoch
+            report.iteration = run.iteration
         for link in links:
             report.links.add(
                 neighbour=link.neighbour,
@@ -233,8 +253,6 @@ class Agent:
                 fault=link.fault,
             )
             if link.waiting_since is not None:
-                report.waiting_for, report.waiting_seconds = (
-                    link.neighbour,
-                    time.monotonic() - link.waiting_since,
-                )
+                report.waiting_for = link.neighbour
+                report.waiting_seconds = time.monotonic() - link.waiting_since
         return report

@@ -6,19 +6,22 @@ A file is the magic bytes, a format version, a packed record, and the SHA-256 of
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_core.files import atomic, private_folder
-from gradmesh_core.protocol.records import State
+from gradmesh_core.jobs.context import Checkpoint
+from gradmesh_core.protocol.records import State, as_record
 from gradmesh_proto import codec
 from gradmesh_proto.service import JOB_ID
 
 log = logging.getLogger("gradmesh.agent")
-MAGIC, VERSION = b"gradmesh checkpoint\n", 1
+MAGIC = b"gradmesh checkpoint\n"
+VERSION = 2
 KEPT = 3  # one that a neighbour has yet to write, one that is damaged, and one to go back to
 
 
@@ -31,7 +34,7 @@ def forget(state: Path, job: str) -> None:
 
 
 @contextmanager
-def _room() -> Iterator[None]:
+def _as_site_fault() -> Iterator[None]:
     """A full disk is a fault of the site, not of the job, which can be resumed."""
     try:
         yield
@@ -39,11 +42,37 @@ def _room() -> Iterator[None]:
         raise NetworkError(f"no checkpoint can be kept: {error}; make room") from error
 
 
+class CheckpointTimer:
+    """When the next checkpoint is due. The root's timer decides for all sites, and changes no number."""
+
+    def __init__(self, every: float, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        """`seconds` of training came before now."""
+        self._every = every
+        self._clock = clock
+        self._began = clock() - seconds
+        self._due = clock() + every
+
+    def seconds(self) -> float:
+        return self._clock() - self._began
+
+    def is_due(self) -> bool:
+        return self._clock() >= self._due
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Saving takes 5% of the time at most, unless the job asks for it at every check."""
+        began = self._clock()
+        yield
+        now = self._clock()
+        self._due = now + (self._every and max(self._every, 20 * (now - began)))
+
+
 class Checkpoints:
     def __init__(self, state: Path, job: str, fingerprint: str) -> None:
         """`fingerprint` is of the job and the site's data. It never leaves the site."""
-        self.folder, self.fingerprint = state / "jobs" / job, fingerprint
-        with _room():
+        self.folder = state / "jobs" / job
+        self.fingerprint = fingerprint
+        with _as_site_fault():
             private_folder(self.folder.parent)
             private_folder(self.folder)
         for draft in self.folder.glob(".*.tmp"):
@@ -57,7 +86,7 @@ class Checkpoints:
         """The iterations that this site can go back to."""
         return [k for k in self._iterations() if self._read(self._path(k)) is not None]
 
-    def go_back_to(self, iteration: int | None) -> tuple[State | None, float]:
+    def go_back_to(self, iteration: int | None) -> tuple[Checkpoint | State | None, float]:
         """That checkpoint's state and seconds of training. Later ones belong to an abandoned run."""
         for k in self._iterations():
             if iteration is None or k > iteration:
@@ -67,10 +96,12 @@ class Checkpoints:
         record = self._read(self._path(iteration))
         if record is None:
             raise NetworkError(f"its checkpoint of iteration {iteration:,} is gone")
-        return record["state"], record["seconds"]
+        state = record["state"]
+        # Version 1 kept a State, which the job converts once it has its plan.
+        return state if isinstance(state, State) else as_record(state, Checkpoint), record["seconds"]
 
-    def save(self, state: State, seconds: float) -> None:
-        self._write(self._path(state.k), {"state": state, "seconds": seconds})
+    def save(self, iteration: int, state: Checkpoint, seconds: float) -> None:
+        self._write(self._path(iteration), {"state": state, "seconds": seconds})
         for k in self._iterations()[:-KEPT]:
             self._path(k).unlink()
 
@@ -86,7 +117,7 @@ class Checkpoints:
         except TypeError as error:
             raise InputError(f"a method's state may hold only arrays and JSON values: {error}") from error
         digest = hashlib.sha256()
-        with _room(), atomic(path, private=True) as file:
+        with _as_site_fault(), atomic(path, private=True) as file:
             for part in (MAGIC, bytes([VERSION]), *parts):
                 digest.update(part)
                 file.write(part)

@@ -6,9 +6,10 @@ import time
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from gradmesh_agent.run import Home
-from gradmesh_agent.site import audit
-from gradmesh_core.data.columns import is_sparse, kind_of
+from gradmesh_agent.audit import audit
+from gradmesh_agent.context import AgentContext
+from gradmesh_core.data.columns import is_sparse
+from gradmesh_core.data.describe import kind_of
 from gradmesh_core.data.table import Text
 from gradmesh_core.errors import GradmeshError
 from gradmesh_core.jobs.spec import Spec
@@ -19,13 +20,13 @@ from gradmesh_proto.v1.control_pb2 import Diagnosis, Probe
 TRIES = 4  # the first pays for the handshake
 
 
-async def diagnose(home: Home, probe: Probe) -> Diagnosis:
+async def diagnose(context: AgentContext, probe: Probe) -> Diagnosis:
     found = Diagnosis(id=probe.id)
-    reaching = (_reach(home.identity, site, address) for site, address in sorted(probe.addresses.items()))
+    reaching = (_reach(context.identity, site, address) for site, address in sorted(probe.addresses.items()))
     found.reached.extend(await asyncio.gather(*reaching))
     try:
-        audit(home.state, "examined", operator=probe.operator)
-        await asyncio.to_thread(_examine, home, found)
+        audit(context.state, "examined", operator=probe.operator)
+        await asyncio.to_thread(_examine, context, found)
     except Exception as error:
         found.fault = str(error) if isinstance(error, GradmeshError) else f"unexpected {type(error).__name__}"
     found.clock = time.time()
@@ -49,10 +50,10 @@ async def _reach(identity: Identity, site: str, address: str) -> Diagnosis.Reach
     return Diagnosis.Reach(site=site, round_trip_seconds=min(times))
 
 
-def _examine(home: Home, found: Diagnosis) -> None:
-    if home.site.objectives:  # its data may be anything
+def _examine(context: AgentContext, found: Diagnosis) -> None:
+    if context.site.objectives:  # its data may be anything
         return
-    table = home.site.open(Spec())
+    table = context.site.open(Spec())
     found.rows = table.rows
     for name, column in table.columns.items():
         flaw = column.flaw if isinstance(column, Text) else None

@@ -16,11 +16,15 @@ from gradmesh_agent.words import Words
 from gradmesh_agent.worker import Worker
 from gradmesh_core.arrays import Array
 from gradmesh_core.graphs.mesh import Place
+from gradmesh_core.protocol.records import as_record
 from gradmesh_core.protocol.requests import Gather, Sum
 from gradmesh_proto import codec
 from gradmesh_proto.v1.link_pb2 import Frame
 
-MIX, SUM, GATHER, ANSWER = Frame.KIND_MIX, Frame.KIND_SUM, Frame.KIND_GATHER, Frame.KIND_ANSWER
+MIX = Frame.KIND_MIX
+SUM = Frame.KIND_SUM
+GATHER = Frame.KIND_GATHER
+ANSWER = Frame.KIND_ANSWER
 
 
 class Exchange:
@@ -35,13 +39,17 @@ class Exchange:
         worker: Worker,
         wants_checkpoint: Callable[[], bool],
     ) -> None:
-        self.index, self.sites, self.masker, self.worker = place.index, sites, masker, worker
+        self.index = place.index
+        self.sites = sites
+        self.masker = masker
+        self.worker = worker
         self.sources = [links.get(j) for j, _ in place.row]  # no link: this node itself
         self.weights = np.array([weight for _, weight in place.row])
         self.listeners = [links[j] for j in place.listeners]
         self.children = [links[j] for j in place.children]
         self.parent = None if place.parent is None else links[place.parent]
-        self.wants_checkpoint, self.checkpoint_due = wants_checkpoint, False
+        self.wants_checkpoint = wants_checkpoint
+        self.checkpoint_due = False
         self.round = 0
 
     async def mix(self, arrays: tuple[Array, ...]) -> Any:
@@ -49,7 +57,8 @@ class Exchange:
         self.round += 1
         mixed = np.concatenate(arrays, axis=None)
         layout, spans = _shape(*[(array.shape, array.dtype) for array in arrays])
-        weights, at = self.weights.astype(mixed.dtype, copy=False), 0
+        weights = self.weights.astype(mixed.dtype, copy=False)
+        at = 0
         for own in self._send(self.listeners, mixed.data.cast("B"), kind=MIX, layout=layout):
             heard = []
             for link in self.sources:
@@ -75,37 +84,35 @@ class Exchange:
                 words.flag |= frame.flag
                 peak = float(np.maximum(peak, frame.peak))
         if self.parent is None:
-            return await self._announce(lambda: request.answer(words.totals(self.sites), peak))
+            return await self._announce(lambda: request.answer(words.totals(self.sites), peak), request.reply)
         self._send([self.parent], words.tobytes(), kind=SUM, layout=layout, flag=words.flag, peak=peak)
-        return await self._relay(self.parent)
+        return await self._value(self.parent, ANSWER, request.reply, self.children)
 
     async def gather(self, request: Gather) -> Any:
         self.round += 1
-        items = [[self.index, request.items[0]]]
+        kind: Any = list[tuple[int, request.item]]  # type: ignore[name-defined]
+        items = as_record(codec.unpack(codec.pack([(self.index, request.items[0])])), kind)
         for child in self.children:
-            theirs = await self._value(child, GATHER, [])
-            if not isinstance(theirs, list) or not all(isinstance(i, list) and len(i) == 2 for i in theirs):
-                raise BrokenProtocol(child.neighbour, "its descriptions are malformed")
-            items += theirs
+            items += await self._value(child, GATHER, kind, [])
         if self.parent is None:
-            by_index = dict(map(tuple, codec.unpack(codec.pack(items))))
-            return await self._announce(lambda: request.then([by_index[i] for i in range(self.sites)]))
+            by_index = dict(items)
+            return await self._announce(
+                lambda: request.then([by_index[i] for i in range(self.sites)]), request.reply
+            )
         self._send([self.parent], codec.pack(items), kind=GATHER)
-        return await self._relay(self.parent)
+        return await self._value(self.parent, ANSWER, request.reply, self.children)
 
-    async def _announce(self, decide: Callable[[], Any]) -> Any:
+    async def _announce(self, decide: Callable[[], Any], reply: Any) -> Any:
         """The root takes its own answer from the same bytes as everyone else."""
         packed = await self.worker.run(lambda: codec.pack(decide()))
         self.checkpoint_due |= self.wants_checkpoint()
         self._send(self.children, packed, kind=ANSWER, flag=self.checkpoint_due)
-        return codec.unpack(packed)
+        return as_record(codec.unpack(packed), reply)
 
-    async def _relay(self, parent: Link) -> Any:
-        return await self._value(parent, ANSWER, self.children)
-
-    async def _value(self, link: Link, kind: int, onward: list[Link]) -> Any:
-        """A packed value of any size, passed on piece by piece as it comes."""
-        packed, more = bytearray(), True
+    async def _value(self, link: Link, kind: int, record: Any, onward: list[Link]) -> Any:
+        """A packed value of the type `record` and of any size, passed on piece by piece as it comes."""
+        packed = bytearray()
+        more = True
         while more:
             frame, payload = await link.receive(kind, self.round)
             more = frame.more
@@ -118,7 +125,7 @@ class Exchange:
                     {"kind": kind, "round": self.round, "payload": payload, "more": more, "flag": frame.flag}
                 )
         try:
-            return codec.unpack(packed)
+            return as_record(codec.unpack(packed), record)
         except ValueError:
             raise BrokenProtocol(link.neighbour, "its message cannot be read") from None
 

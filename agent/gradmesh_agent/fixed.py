@@ -58,7 +58,8 @@ def add(total: Array, words: Array) -> None:
         carry = ours > ~theirs
         ours += theirs
         for k in range(1, len(ours)):
-            limb, incoming = ours[k], carry[k - 1]
+            limb = ours[k]
+            incoming = carry[k - 1]
             limb += incoming
             if k + 1 < len(ours):
                 carry[k] |= limb < incoming
@@ -70,7 +71,8 @@ def subtract(total: Array, words: Array) -> None:
         borrow = ours < theirs
         ours -= theirs
         for k in range(1, len(ours)):
-            limb, incoming = ours[k], borrow[k - 1]
+            limb = ours[k]
+            incoming = borrow[k - 1]
             if k + 1 < len(ours):
                 borrow[k] |= limb < incoming
             limb -= incoming

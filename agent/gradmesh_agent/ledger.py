@@ -8,8 +8,12 @@ from gradmesh_proto.v1.link_pb2 import Frame
 
 KIND_RECEIPT = Frame.KIND_RECEIPT
 RECEIPT: dict[str, Any] = {"kind": KIND_RECEIPT}
-RECEIPT_FRAMES, RECEIPT_BYTES = 64, 8 << 20  # a link that only listens owes a receipt after this much
-INBOX_FRAMES, INBOX_BYTES = 4096, 4 << 20  # past this we stop reading, and the sender waits
+# A link that only listens owes a receipt after this much.
+RECEIPT_FRAMES = 64
+RECEIPT_BYTES = 8 << 20
+# Past this backlog we stop reading, and the sender waits.
+INBOX_FRAMES = 4096
+INBOX_BYTES = 4 << 20
 HEADER = ("kind", "round", "layout", "more", "flag", "peak")  # what an exchange reads beside the payload
 
 
@@ -24,7 +28,9 @@ class Ledger:
     """Frames are numbered, kept until the other end has them, and all sent again on a new stream."""
 
     def __init__(self, neighbour: str, job: str, epoch: int) -> None:
-        self.neighbour, self.job, self.epoch = neighbour, job, epoch
+        self.neighbour = neighbour
+        self.job = job
+        self.epoch = epoch
         self.inbox: deque[tuple[Frame, bytes]] = deque()
         self.sent_bytes = self.received_bytes = 0
         self._kept: deque[dict[str, Any]] = deque()  # numbered from `_confirmed`
@@ -38,7 +44,8 @@ class Ledger:
 
     def rewind(self) -> None:
         """A new stream: whatever is not confirmed goes again, and a receipt opens it if nothing else does."""
-        self._next, self._owes_receipt = self._confirmed, True
+        self._next = self._confirmed
+        self._owes_receipt = True
 
     @property
     def has_news(self) -> bool:
@@ -46,8 +53,10 @@ class Ledger:
 
     def outgoing(self) -> dict[str, Any]:
         """The fields of the next frame to write."""
-        self._told, self._owes_receipt = (self._received, self.received_bytes), False
-        number, fields = self._next, RECEIPT
+        self._told = (self._received, self.received_bytes)
+        self._owes_receipt = False
+        number = self._next
+        fields = RECEIPT
         if number < self._confirmed + len(self._kept):
             fields = self._kept[number - self._confirmed]
             self._next += 1

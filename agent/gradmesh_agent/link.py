@@ -40,7 +40,8 @@ class Signal:
 
 class Link:
     def __init__(self, neighbour: str, job: str, epoch: int) -> None:
-        self.neighbour, self.ledger = neighbour, Ledger(neighbour, job, epoch)
+        self.neighbour = neighbour
+        self.ledger = Ledger(neighbour, job, epoch)
         self.up = asyncio.Event()  # set while the current stream has brought a frame
         self.opened = asyncio.Event()  # set for good once any stream has
         self.streams = 0  # that have been up
@@ -48,7 +49,9 @@ class Link:
         self.waiting_since: float | None = None
         self._broken: BrokenProtocol | None = None
         self._tasks: list[asyncio.Task[None]] = []
-        self._news, self._arrival, self._room = Signal(), Signal(), Signal()
+        self._news = Signal()
+        self._arrival = Signal()
+        self._room = Signal()
 
     def send(self, fields: dict[str, Any]) -> None:
         self.ledger.post(fields)
@@ -91,7 +94,8 @@ class Link:
             frame = first or (await stream.read()).frame
             self.up.set()
             self.opened.set()
-            self.streams, self.fault = self.streams + 1, ""
+            self.streams = self.streams + 1
+            self.fault = ""
             while True:
                 while ledger.full:
                     await self._room.wait()

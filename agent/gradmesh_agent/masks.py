@@ -22,15 +22,9 @@ from gradmesh_agent import fixed
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import NetworkError
 from gradmesh_proto.security.identity import Identity
+from gradmesh_proto.security.mask_ring import partners
 
 Offer = tuple[bytes, bytes, bytes]  # public key, certificate, signature
-
-
-def partners(names: list[str], name: str) -> list[str]:
-    """The sites that share masks with `name`: its neighbours in the ring of sorted names."""
-    ring = sorted(names)
-    place = ring.index(name)
-    return sorted({ring[place - 1], ring[(place + 1) % len(ring)]} - {name})
 
 
 class Masker:
@@ -52,7 +46,8 @@ class Masker:
 
     def accept(self, offers: list[Offer], revoked: frozenset[int]) -> None:
         """Agree on a key with each partner. The offers may come in any order, by way of anyone; but once."""
-        key, self._key = self._key, None
+        key = self._key
+        self._key = None
         if key is None:
             raise NetworkError(f"{self._identity.name} was offered mask keys twice in one epoch")
         streams = {}

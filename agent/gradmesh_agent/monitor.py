@@ -8,8 +8,8 @@ from gradmesh_proto.monitoring.metrics import Metrics, Reading, site_series
 
 async def serve(agent: Agent, address: str, token: str | None) -> None:
     """`agent.serve`, with HTTP beside it. Readiness never depends on a neighbour."""
-    identity = agent.home.identity
-    state = private_folder(agent.home.state)
+    identity = agent.context.identity
+    state = private_folder(agent.context.state)
     metrics = Metrics(
         lambda: site_series([Reading(identity.name, agent.joined, agent.report(), identity.expires)])
     )

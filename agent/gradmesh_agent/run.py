@@ -6,53 +6,39 @@ import json
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Coroutine
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gradmesh_agent.checkpoints import Checkpoints
+from gradmesh_agent.audit import audit
+from gradmesh_agent.checkpoints import Checkpoints, CheckpointTimer
+from gradmesh_agent.context import AgentContext
 from gradmesh_agent.exchange import Exchange
 from gradmesh_agent.link import Link
 from gradmesh_agent.masks import Masker
-from gradmesh_agent.site import UNMASKED, Site, audit
-from gradmesh_agent.worker import Worker
 from gradmesh_core.data.table import Table
-from gradmesh_core.errors import GradmeshError, InputError, NetworkError, at_site
+from gradmesh_core.errors import GradmeshError, NetworkError, at_site
 from gradmesh_core.graphs.mesh import Mesh, Place
-from gradmesh_core.jobs import kinds as job
+from gradmesh_core.jobs import kinds
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.protocol.requests import Check, Gather, Mix, Routine, Sum
+from gradmesh_core.protocol.requests import Check, Done, Mix, Routine, Sum, advance
 from gradmesh_proto import codec
-from gradmesh_proto.security.identity import Identity, Principal, principal
-from gradmesh_proto.service import one_line
+from gradmesh_proto.security.identity import Principal, principal
+from gradmesh_proto.service import one_line, pack_message
 from gradmesh_proto.v1 import control_pb2 as pb
 
 log = logging.getLogger("gradmesh.agent")
 SMALL_TABLE = 200_000  # cells; a linear model of no more is quick enough to compute on the event loop
 
 
-@dataclass
-class Home:
-    """What outlives a run."""
-
-    identity: Identity
-    site: Site
-    state: Path
-    worker: Worker
-    tell: Callable[[], None]  # wakes the control stream, as a run has something to say
-    revoked: frozenset[int] = frozenset()
-    rounds: int = 0
-    wait_seconds: float = 0.0
-    checkpoints: int = 0
-
-
 class Run:
-    def __init__(self, home: Home, prepare: pb.Prepare) -> None:
-        self.home, self.job, self.epoch = home, prepare.job, prepare.epoch
+    def __init__(self, context: AgentContext, prepare: pb.Prepare) -> None:
+        self.context = context
+        self.job = prepare.job
+        self.epoch = prepare.epoch
         self.links: dict[str, Link] = {}
         self.rows = self.iteration = 0
         self.checks: deque[dict[str, float]] = deque(maxlen=500)  # the root's, until they are reported
@@ -60,7 +46,6 @@ class Run:
         self.start: asyncio.Future[pb.Start] = asyncio.get_running_loop().create_future()
         self._tasks: list[asyncio.Task[None]] = []
         self._partners: list[Principal] = []  # with whom it shares masks
-        self._began = self._next_checkpoint = 0.0
         try:
             self._plan(prepare)
             self._spawn(self._run(prepare))
@@ -76,29 +61,32 @@ class Run:
     def shut_out_revoked(self) -> None:
         """End the job if a partner is revoked: the orchestrator may have lost sight of that site."""
         for partner in self._partners:
-            if partner.serial in self.home.revoked:
+            if partner.serial in self.context.revoked:
                 self.stop()
-                self.links, self._partners = {}, []
+                self.links = {}
+                self._partners = []
                 return self._fail(NetworkError(f"the certificate of {partner.name} is revoked"))
         return None
 
     def _plan(self, prepare: pb.Prepare) -> None:
         """Check the job against the site's rules, and start to open its links."""
-        home, name = self.home, self.home.identity.name
-        self.mesh, self.place = Mesh(**json.loads(prepare.mesh)), Place(**json.loads(prepare.place))
+        context = self.context
+        name = self.context.identity.name
+        self.mesh = Mesh(**json.loads(prepare.mesh))
+        self.place = Place(**json.loads(prepare.place))
         options = json.loads(prepare.spec)
         facts = {"job": self.job, "epoch": self.epoch, "operator": prepare.operator}
         with at_site(name):
-            audit(home.state, "asked", **facts, sites=self.mesh.names, options=options)
+            audit(context.state, "asked", **facts, sites=self.mesh.names, options=options)
             self.spec = Spec.of(options)
-            home.site.admit(self.spec, self.mesh.n)
+            context.site.admit(self.spec, self.mesh.n)
         if self.mesh.names[self.place.index] != name:
             raise NetworkError(f"site {name} was given another site's place")
         for j in self.place.neighbours:
             link = self.links[self.mesh.names[j]] = Link(self.mesh.names[j], self.job, self.epoch)
             if address := prepare.addresses.get(link.neighbour):
                 at_once = self.place.index < j or name not in prepare.addresses
-                self._spawn(link.dial(home.identity, address, at_once))
+                self._spawn(link.dial(context.identity, address, at_once))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """A task whose error ends the job."""
@@ -114,116 +102,117 @@ class Run:
         np.seterr(all="ignore")  # for this task alone; the checks deal with numbers that overflow
         result = await self._train(prepare)
         if self.place.parent is None:
-            packed = await self.home.worker.aside(codec.pack, result.to_record())
+            packed = await self.context.worker.run_blocking(codec.pack, result.to_record())
             for number, (piece, more) in enumerate(codec.pieces(packed)):
                 self._conclude(offset=number * codec.PIECE, result=piece, more=more)
 
     async def _train(self, prepare: pb.Prepare) -> Result:
-        home, name = self.home, self.home.identity.name
-        terms = json.dumps([json.loads(prepare.spec), self.mesh.names, home.site.min_count], sort_keys=True)
+        context = self.context
+        name = self.context.identity.name
+        min_count = context.site.policy.min_count
+        terms = json.dumps([json.loads(prepare.spec), self.mesh.names, min_count], sort_keys=True)
         sites: dict[str, Any] = {}  # the only reference to the table, which set-up lets go
         with at_site(name):
-            sites[name], digest = await home.worker.aside(home.site.open_with_fingerprint, self.spec, terms)
-            checkpoints = await home.worker.aside(Checkpoints, home.state, self.job, digest)
-            held = await home.worker.aside(checkpoints.sound)
+            sites[name], digest = await context.worker.run_blocking(
+                context.site.open_with_fingerprint, self.spec, terms
+            )
+            checkpoints = await context.worker.run_blocking(Checkpoints, context.state, self.job, digest)
+            sound = await context.worker.run_blocking(checkpoints.sound)
         self.rows = int(getattr(sites[name], "rows", 0) or 0)
-        masker = Masker(home.identity, self.job, self.epoch, self.mesh.names)
+        masker = Masker(context.identity, self.job, self.epoch, self.mesh.names)
         offer = pb.MaskOffer(key=masker.offer[0], certificate=masker.offer[1], signature=masker.offer[2])
         self._say(
-            ready=pb.Ready(job=self.job, epoch=self.epoch, checkpoints=held, offer=offer, rows=self.rows)
+            ready=pb.Ready(job=self.job, epoch=self.epoch, checkpoints=sound, offer=offer, rows=self.rows)
         )
 
         start = await asyncio.shield(self.start)
-        masker.accept([(o.key, o.certificate, o.signature) for o in start.offers], home.revoked)
+        masker.accept([(o.key, o.certificate, o.signature) for o in start.offers], context.revoked)
         self._partners = [principal(offer.certificate) for offer in start.offers]
         with at_site(name):
             iteration = start.checkpoint if start.HasField("checkpoint") else None
-            saved, seconds = await home.worker.aside(checkpoints.go_back_to, iteration)
+            saved, seconds = await context.worker.run_blocking(checkpoints.go_back_to, iteration)
         for link in self.links.values():
             await link.opened.wait()
         if _is_small(sites[name], self.spec):
-            home.worker.expect_quick()
+            context.worker.expect_quick()
         else:
-            home.worker.expect_slow(40)  # set-up's quick steps say nothing of the first gradient
-        self._began = time.monotonic() - seconds
-        self._next_checkpoint = time.monotonic() + self.spec.checkpoint_every
+            context.worker.expect_slow(40)  # set-up's quick steps say nothing of the first gradient
+        timer = CheckpointTimer(self.spec.checkpoint_every, seconds)
         links = {j: self.links[self.mesh.names[j]] for j in self.place.neighbours}
-        exchange = Exchange(self.place, self.mesh.n, links, masker, home.worker, self._wants_checkpoint)
-        site = home.site
-        talk = job.run(self.spec, self.mesh, sites, methods=site.methods, floor=site.min_count, saved=saved)
-        result = await self._drive(talk, exchange, checkpoints)
-        return replace(result, seconds=time.monotonic() - self._began)
+        exchange = Exchange(self.place, self.mesh.n, links, masker, context.worker, timer.is_due)
+        site = context.site
+        routine = kinds.run(
+            self.spec, self.mesh, sites, methods=site.methods, policy=site.policy, saved=saved
+        )
+        del saved  # its arrays are freed as the run replaces them
+        result = await self._drive(routine, exchange, checkpoints, timer)
+        return replace(result, seconds=timer.seconds())
 
-    async def _drive(self, talk: Routine[Result], exchange: Exchange, checkpoints: Checkpoints) -> Result:
-        home, worker, answer = self.home, self.home.worker, None
-        while True:
-            request = await worker.run(_advance, talk, answer)
-            began, computed = time.perf_counter(), worker.seconds
+    async def _drive(
+        self, routine: Routine[Result], exchange: Exchange, checkpoints: Checkpoints, timer: CheckpointTimer
+    ) -> Result:
+        """Answer the job's requests until it ends."""
+        context = self.context
+        worker = context.worker
+        answer = None
+        while not isinstance(request := await worker.run(advance, routine, answer), Done):
+            began = time.perf_counter()
+            computed = worker.seconds
             if isinstance(request, Mix):
-                if home.site.masked_only and self.mesh.n > 1:
-                    raise InputError(f"site {home.identity.name}: {UNMASKED}")
                 answer = await exchange.mix(request.arrays)
-                home.rounds += 1
-            elif isinstance(request, Sum | Gather):
+                context.rounds += 1
+            elif isinstance(request, Check):
+                answer = None
+                await self._after_check(request, exchange, checkpoints, timer)
+                continue
+            else:
                 answer = await (
                     exchange.sum(request) if isinstance(request, Sum) else exchange.gather(request)
                 )
-                home.rounds += 2 * self.mesh.height
-            elif isinstance(request, Check):
-                answer = None
-                await self._pass(request, exchange, checkpoints)
-                continue
-            else:
-                return request
+                context.rounds += 2 * self.mesh.height
             del request
-            home.wait_seconds += time.perf_counter() - began - (worker.seconds - computed)
+            context.wait_seconds += time.perf_counter() - began - (worker.seconds - computed)
+        return request.value
 
-    async def _pass(self, milestone: Check, exchange: Exchange, checkpoints: Checkpoints) -> None:
-        self.iteration = milestone.state.k
+    async def _after_check(
+        self, check: Check, exchange: Exchange, checkpoints: Checkpoints, timer: CheckpointTimer
+    ) -> None:
+        self.iteration = check.iteration
         if self.place.parent is None:
-            self.checks.append(milestone.measures)
-        if exchange.checkpoint_due and milestone.state.status is None:
-            began = time.monotonic()
-            with at_site(self.home.identity.name):
-                await self.home.worker.aside(checkpoints.save, milestone.state, began - self._began)
-            now, every = time.monotonic(), self.spec.checkpoint_every
-            self._next_checkpoint = now + (every and max(every, 20 * (now - began)))  # 5% of the time at most
-            self.home.checkpoints += 1
+            self.checks.append(check.measures)
+        if exchange.checkpoint_due and not check.final:
+            with at_site(self.context.identity.name), timer.saving():
+                saved = check.iteration, check.checkpoint, timer.seconds()
+                await self.context.worker.run_blocking(checkpoints.save, *saved)
+            self.context.checkpoints += 1
             exchange.checkpoint_due = False
         await asyncio.sleep(0)  # a site with no one to wait for must still serve its control stream
 
-    def _wants_checkpoint(self) -> bool:
-        """The root's clock picks which checks to save. That changes no number."""
-        return time.monotonic() >= self._next_checkpoint
-
     def _fail(self, error: BaseException) -> None:
         """Only our own messages leave the site. Any other exception's text may quote a cell."""
-        name = self.home.identity.name
+        name = self.context.identity.name
         if not isinstance(error, GradmeshError):
             log.error("job %s: unexpected error", self.job, exc_info=error)
             error = GradmeshError(f"site {name}: unexpected {type(error).__name__}; see its log", repr(error))
         cause = one_line(str(error))
         log.error("job %s: %s%s", self.job, cause, f" ({one_line(error.private)})" if error.private else "")
         with contextlib.suppress(NetworkError):
-            audit(self.home.state, "error", job=self.job, error=cause, detail=error.private)
+            audit(self.context.state, "error", job=self.job, error=cause, detail=error.private)
         # A site that cannot get ready a second time has changed, and can be put back as it was.
         resumable = isinstance(error, NetworkError) or (self.epoch > 1 and not self.said)
-        self._conclude(error=cause, exit_code=error.exit_code, resumable=resumable)
+        self._conclude(
+            error=cause,
+            error_parts=pack_message(error.message),
+            exit_code=error.exit_code,
+            resumable=resumable,
+        )
 
     def _conclude(self, **fields: Any) -> None:
         self._say(outcome=pb.Outcome(job=self.job, epoch=self.epoch, **fields))
 
     def _say(self, **message: Any) -> None:
         self.said.append(pb.JoinRequest(**message))
-        self.home.tell()
-
-
-def _advance(talk: Routine[Result], answer: Any) -> Any:
-    """The next request, or the result. StopIteration cannot cross from a thread to a future."""
-    try:
-        return talk.send(answer)
-    except StopIteration as stop:
-        return stop.value
+        self.context.notify()
 
 
 def _is_small(data: Any, spec: Spec) -> bool:

@@ -1,57 +1,38 @@
 """What a site's own operator decided: its data, its plug-ins and its rules. No job can loosen these."""
 
-import errno
 import hashlib
 import json
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gradmesh_core import limits
 from gradmesh_core.data.columns import is_sparse, require
 from gradmesh_core.data.readers import read
-from gradmesh_core.data.shard import mentioned
 from gradmesh_core.data.table import Table, Text, key
-from gradmesh_core.errors import InputError, NetworkError
+from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.node import Method
-from gradmesh_core.methods.recipes import GOSSIP
-from gradmesh_core.objectives.custom import plug_in
 from gradmesh_core.objectives.functions import FUNCTIONS
+from gradmesh_core.objectives.user_code import plug_in
 from gradmesh_core.wording import listed
 
-AUDIT_LOG = "audit.jsonl"
-UNMASKED = "it takes only masked sums (--masked-only), and gossip is not masked; use newton or lbfgs"
+DEFAULT_POLICY = Policy(min_count=5, min_sites=2)
 
 
 @dataclass(frozen=True)
 class Site:
     source: Callable[[], Any]  # gives what `read`, or a plug-in objective, takes; called for every run
-    min_count: int = 5
-    min_sites: int = 2
+    policy: Policy = DEFAULT_POLICY
     columns: tuple[str, ...] = ()  # the only ones that a job can see; empty for all
-    masked_only: bool = False
     objectives: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     methods: Mapping[str, Method] = field(default_factory=dict)
 
     def admit(self, spec: Spec, sites: int) -> None:
-        if sites < self.min_sites:
-            raise InputError(
-                f"it joins only jobs of {self.min_sites} sites or more (--min-sites), not {sites}"
-            )
-        if sites > limits.AGENTS:
-            raise InputError(f"a job has {limits.AGENTS:,} agents at most")
-        if self.masked_only and spec.algorithm in GOSSIP and spec.algorithm != "local":
-            raise InputError(UNMASKED)
-        if spec.objective is None and spec.batch and spec.batch < self.min_count:
-            raise InputError(
-                f"a gradient needs {self.min_count} rows to leave it (--min-count); raise --batch"
-            )
+        self.policy.admit(spec, sites)
         if spec.objective not in (None, *FUNCTIONS, *self.objectives):
             known = listed([*FUNCTIONS, *self.objectives], 20)
             raise InputError(f"it has no objective {spec.objective!r:.60}; it has {known} (see --plugin)")
@@ -78,7 +59,7 @@ class Site:
         if (source := self.source()) is None:
             raise InputError("it has no table of rows, only plug-in objectives")
         # A job that named a cell could pass its row off as the header, and column names leave the site.
-        table = read(source, named=self.columns or (mentioned(spec) if self.min_count == 1 else ()))
+        table = read(source, named=self.columns or (spec.mentioned() if self.policy.min_count == 1 else ()))
         if not self.columns:
             return table
         allowed = set(map(key, self.columns))
@@ -108,16 +89,3 @@ def _fingerprint(terms: str, data: Any, source: Any) -> str:
             if isinstance(array, np.ndarray):
                 digest.update(array.ravel(order="A").data)
     return digest.hexdigest()
-
-
-def audit(state: Path, event: str, **facts: Any) -> None:
-    """Add a line to the site's own record of who ran what on its data."""
-    line = {"version": 1, "time": datetime.now(UTC).isoformat(timespec="seconds"), "event": event, **facts}
-    text, path = json.dumps(line).encode() + b"\n", state / AUDIT_LOG
-    try:
-        with open(path, "ab", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            if (written := file.write(text)) < len(text):
-                file.truncate(file.tell() - written)  # half a line would spoil the next one too
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    except OSError as error:
-        raise NetworkError(f"cannot write {path}: {error.strerror}") from error

@@ -9,9 +9,7 @@ from gradmesh_agent import fixed
 from gradmesh_agent.masks import Masker
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import NetworkError
-from gradmesh_core.protocol.requests import Sum
-
-WIDE, NARROW = 6, 2  # 64-bit limbs in a word
+from gradmesh_core.protocol.requests import NARROW_WORD, WIDE_WORD, Sum
 
 
 class Words:
@@ -22,15 +20,15 @@ class Words:
 
     def __init__(self, request: Sum, masker: Masker) -> None:
         self._shapes = [array.shape[1:] for array in request.arrays]
-        self._is_wide = [request.wide or array.ndim == 1 for array in request.arrays]
+        self._is_wide = [request.word(array) == WIDE_WORD for array in request.arrays]
         wide = [np.ones(1), *(a.ravel() for a, w in zip(request.arrays, self._is_wide, strict=True) if w)]
         narrow = [a.ravel() for a, w in zip(request.arrays, self._is_wide, strict=True) if not w]
         self.flag = False  # whether any value so far was not finite, or would overflow
         self.groups: list[Array] = []
-        for values, limbs in ((wide, WIDE), (narrow, NARROW)):
+        for values, word in ((wide, WIDE_WORD), (narrow, NARROW_WORD)):
             if values:
                 joined = values[0] if len(values) == 1 else np.concatenate(values)
-                words, fits = fixed.encode(joined.astype(float, copy=False), limbs)
+                words, fits = fixed.encode(joined.astype(float, copy=False), word // fixed.LIMB.itemsize)
                 masker.mask(words)
                 self.groups.append(words)
                 self.flag |= not fits
@@ -48,7 +46,8 @@ class Words:
 
     def tobytes(self) -> bytes:
         """For the parent. The words themselves may be large, so they go."""
-        groups, self.groups = self.groups, []
+        groups = self.groups
+        self.groups = []
         return b"".join(words.data for words in groups)
 
     def totals(self, sites: int) -> list[Array]:

@@ -36,7 +36,7 @@ class Worker:
             self._thread, self._timed, function, arguments
         )
 
-    async def aside(self, function: Callable[..., T], *arguments: Any) -> T:
+    async def run_blocking(self, function: Callable[..., T], *arguments: Any) -> T:
         """For reading and writing files, which may block however small they are."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
 

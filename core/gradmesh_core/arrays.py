@@ -1,4 +1,4 @@
-"""The array type of the whole core. A first axis of length h means "the nodes held here"."""
+"""The array type of the whole core. A first axis of length h has a row for each local node."""
 
 from typing import Any, TypeAlias
 

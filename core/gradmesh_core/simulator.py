@@ -9,11 +9,11 @@ import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.graphs import build
-from gradmesh_core.jobs import kinds as job
+from gradmesh_core.jobs import kinds
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.node import Method
-from gradmesh_core.protocol.requests import Check, Gather, Mix, Routine, Sum
+from gradmesh_core.protocol.requests import Check, Done, Gather, Mix, Routine, Sum, advance
 
 T = TypeVar("T")
 OnCheck = Callable[[Check], None]
@@ -24,25 +24,22 @@ def simulate(
 ) -> Result:
     """`sites` has each node's Table or LocalObjective by name, and is emptied. `watch` sees every check."""
     network = build(list(sites), spec.topology, spec.weights, spec.seed)
-    weights, began = network.operator(), time.perf_counter()
-    result = drive(job.run(spec, network.mesh, sites, methods=methods), weights, watch)
+    weights = network.operator()
+    began = time.perf_counter()
+    result = drive(kinds.run(spec, network.mesh, sites, methods=methods), weights, watch)
     return replace(result, seconds=time.perf_counter() - began)
 
 
 @np.errstate(all="ignore")  # the checks deal with numbers that overflow
-def drive(talk: Routine[T], weights: Matrix, watch: OnCheck | None = None) -> T:
-    """Answer each request of a generator that holds all the nodes."""
+def drive(routine: Routine[T], weights: Matrix, watch: OnCheck | None = None) -> T:
+    """Answer each request of a routine that has all the nodes."""
 
     def mix(array: Array) -> Array:
         mixed = weights @ array if array.ndim <= 2 else (weights @ array.reshape(len(array), -1))
         return mixed.reshape(array.shape).astype(array.dtype, copy=False)
 
     answer: Any = None
-    while True:
-        try:
-            request = talk.send(answer)
-        except StopIteration as stop:
-            return stop.value
+    while not isinstance(request := advance(routine, answer), Done):
         if isinstance(request, Mix):
             answer = mix(request.arrays[0]) if len(request.arrays) == 1 else tuple(map(mix, request.arrays))
         elif isinstance(request, Sum):
@@ -54,3 +51,4 @@ def drive(talk: Routine[T], weights: Matrix, watch: OnCheck | None = None) -> T:
             answer = request.then(request.items)
         else:
             answer = watch and watch(request)
+    return request.value

@@ -4,7 +4,6 @@ import argparse
 import os
 import re
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -53,7 +52,7 @@ def add_job_options(parser: argparse.ArgumentParser, *, local: bool) -> None:
     )
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # so that `--positive -1,2` is a value
     groups: dict[str, Any] = {}
-    for item in fields(Spec):
+    for item in Spec.options():
         about = item.metadata
         if about["group"] == LOCAL and not local:
             continue
@@ -77,7 +76,7 @@ def add_job_options(parser: argparse.ArgumentParser, *, local: bool) -> None:
 
 
 def job_options(args: argparse.Namespace) -> dict[str, Any]:
-    given = {item.name: getattr(args, item.name, None) for item in fields(Spec)}
+    given = {item.name: getattr(args, item.name, None) for item in Spec.options()}
     return {name: ",".join(value) if isinstance(value, list) else value for name, value in given.items()}
 
 

@@ -145,24 +145,17 @@ def _links(addresses: dict[str, str], answers: dict[str, Any]) -> Iterator[Findi
 
 
 def _columns(answers: dict[str, Any]) -> Iterator[Finding]:
-    from gradmesh_core.data.table import key
-    from gradmesh_core.wording import listed
+    from gradmesh_core.data.agree import column_fault, match_columns
+    from gradmesh_core.data.messages import ColumnDescription
 
     faults = [f"site {name}: {found.fault}" for name, found in answers.items() if found.fault]
-    readable = [name for name, found in answers.items() if found.columns]
-    columns: dict[str, dict[str, Any]] = {}
-    for name in readable:
-        for column in answers[name].columns:
-            columns.setdefault(key(column.name), {})[name] = column
-            if column.flaw:
-                faults.append(f"site {name}: column {column.name} holds numbers, but {column.flaw}")
-    for at in columns.values():
-        name = next(iter(at.values())).name
-        words, numbers = ([site for site, c in at.items() if c.kind == kind] for kind in ("text", "numbers"))
-        if lacking := [site for site in readable if site not in at]:
-            faults.append(f"column {name} is at {listed(list(at))} but not at {listed(lacking)}")
-        elif words and numbers:
-            faults.append(f"column {name} is text at {listed(words)} but numbers at {listed(numbers)}")
+    readable = {name: found.columns for name, found in answers.items() if found.columns}
+    for name, columns in readable.items():
+        faults += [f"site {name}: column {c.name} holds numbers, but {c.flaw}" for c in columns if c.flaw]
+    matched = match_columns(
+        {name: [ColumnDescription(c.name, c.kind) for c in columns] for name, columns in readable.items()}
+    )
+    faults += filter(None, (column_fault(column, list(readable)) for column in matched))
     yield from ((DATA, fault) for fault in faults)
-    if columns and not faults:
-        yield OK, f"all {len(readable)} sites have the same {len(columns)} columns"
+    if matched and not faults:
+        yield OK, f"all {len(readable)} sites have the same {len(matched)} columns"

@@ -83,7 +83,7 @@ def _add_http(parser: argparse.ArgumentParser, pages: str) -> None:
 def _token(args: argparse.Namespace) -> str | None:
     if not (args.http and args.token_file):
         return None
-    from gradmesh_proto.monitoring.http import read_token
+    from gradmesh_proto.monitoring.access import read_token
 
     return read_token(args.token_file)
 
@@ -116,6 +116,7 @@ def _agent(args: argparse.Namespace) -> None:
     from gradmesh.inputs.plugins import load_plugins
     from gradmesh_agent.agent import Agent
     from gradmesh_agent.site import Site
+    from gradmesh_core.jobs.policy import Policy
     from gradmesh_core.jobs.spec import Spec
     from gradmesh_proto.security.identity import Identity
 
@@ -125,8 +126,8 @@ def _agent(args: argparse.Namespace) -> None:
     if not args.data and not objectives:
         raise InputError("give --data FILE, the site's rows")
     identity = Identity.load(args.identity, "agent")
-    rules = args.min_count, args.min_sites, args.columns, args.masked_only
-    site = Site(lambda: args.data, *rules, objectives, methods)
+    policy = Policy(args.min_count, args.min_sites, args.masked_only)
+    site = Site(lambda: args.data, policy, args.columns, objectives, methods)
     if not objectives:  # a plug-in's data may be anything
         with at_site(identity.name):
             site.open(Spec())  # a fault in the file is found now, and not by the first job
@@ -159,7 +160,7 @@ def _serve(service: Coroutine[Any, Any, None]) -> None:
         os._exit(0)  # a long gradient may still be running on its thread, and nothing needs its end
 
     channels.quiet()
-    channels.keep_the_core()
+    channels.use_batch_scheduling()
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("gradmesh").setLevel(logging.INFO)
     uvloop.run(until_told())

@@ -10,12 +10,13 @@ import numpy as np
 from gradmesh.inputs.options import job_spec
 from gradmesh.inputs.sites import Shards, sources_of
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.choice import check_algorithm
 from gradmesh_core.jobs.options import whole
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.node import Method
-from gradmesh_core.methods.recipes import CURVATURE, GOSSIP, check_algorithm
-from gradmesh_core.objectives.custom import OnePass
+from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
 from gradmesh_core.objectives.functions import FUNCTIONS
+from gradmesh_core.objectives.user_code import OnePass
 
 OWN = "own"  # what a job calls the objective objects that it was given
 
@@ -71,7 +72,7 @@ def spec_of(options: Mapping[str, Any]) -> Spec:
 def method_name(method: Any) -> str:
     """The job's name for a user's method. A built-in's name gets a prefix, or the built-in would run."""
     name: str = getattr(getattr(method, "func", method), "__name__", type(method).__name__)
-    return f"{OWN}-{name}" if name in ("auto", *CURVATURE, *GOSSIP) else name
+    return f"{OWN}-{name}" if name in ("auto", *SOLVERS, *GOSSIP) else name
 
 
 def as_shards(given: Any) -> Shards:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from gradmesh_core.data.readers import read
-from gradmesh_core.data.shard import mentioned
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.split import as_site_name, cut, numbered_sites, site_names
@@ -40,7 +39,7 @@ def gather(shards: Shards, spec: Spec) -> dict[str, Any]:
                 + f" cut one table, but {len(sources)} sites were given"
             )
         by = [spec.split.partition(":")[2]] if spec.split and spec.split.startswith("column:") else []
-        return cut(read(sources[0], named=[*mentioned(spec), *by]), spec)
+        return cut(read(sources[0], named=[*spec.mentioned(), *by]), spec)
     if isinstance(shards, Mapping):
         names = [as_site_name(str(name)) for name in shards]
         if len(set(names)) < len(names):
@@ -60,5 +59,5 @@ def read_all(sites: dict[str, Any], spec: Spec, *, paths: bool = True) -> dict[s
     for name, source in sites.items():
         with at_site(name):
             unread = not paths and isinstance(source, str | os.PathLike)
-            tables[name] = source if unread else read(source, named=mentioned(spec))
+            tables[name] = source if unread else read(source, named=spec.mentioned())
     return tables

@@ -28,6 +28,7 @@ import uvloop
 from gradmesh_agent.agent import Agent
 from gradmesh_agent.site import Site
 from gradmesh_core.errors import GradmeshError, NetworkError
+from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.wording import listed
 from gradmesh_proto import channels
 from gradmesh_proto.security.identity import Identity
@@ -129,8 +130,7 @@ class Supervisor:
         state = self.folder / str(place)
         site = Site(
             partial(_load, state / "source"),
-            min_count=1,
-            min_sites=1,
+            Policy(),
             objectives={name: lambda objective: objective for name in self.setup["objectives"]},
             methods={name: _method(self.folder / "methods", name) for name in self.setup["methods"]},
         )
@@ -172,7 +172,7 @@ def main() -> None:
             setup = json.loads(line)
             sys.path[:] = setup["path"]
             channels.quiet()
-            channels.keep_the_core()
+            channels.use_batch_scheduling()
             logging.basicConfig(filename=folder / "log", format="%(asctime)s %(process)d %(message)s")
             supervisor = Supervisor(folder, int(sys.argv[2]), setup)
             stack.callback(supervisor.stop)

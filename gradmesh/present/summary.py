@@ -39,8 +39,7 @@ def summary(result: Result) -> str:
     lines = [
         f"{result.status.replace('_', ' ')}: {result.iterations:,} iterations, {result.rounds:,} rounds, "
         f"{result.seconds:.2f} s",
-        f"method:    {method(result)}"
-        + ("" if result.reason == "it was asked for" else f", as {result.reason}"),
+        f"method:    {method(result)}" + (f", as {result.reason}" if result.automatic else ""),
         f"sites:     {rows}{listed(names)}; {network['topology']} graph, λ = {network['lambda']:.4f}",
         f"objective: {result.objective:.10g}; gradient norm {result.gradient_norm:.2g}, "
         f"disagreement {result.disagreement:.2g}",

@@ -102,8 +102,8 @@ def bound() -> Outcome:
         gaps: list[float] = []
 
         def watch(check: Check, gaps: list[float] = gaps) -> None:
-            gaps.append(np.mean(F.loss_gradient(check.state.node.x) ** 2))
-            farthest.append(np.abs(check.state.node.x).max())
+            gaps.append(np.mean(F.loss_gradient(check.state.rule.x) ** 2))
+            farthest.append(np.abs(check.state.rule.x).max())
 
         job = {"objective": "nonconvex", "dimension": TRIALS, "nodes": NODES, "topology": graph}
         result = run(None, watch, algorithm="gt-dsgd", step="theory", iterations=K[-1], check_every=1, **job)
@@ -135,7 +135,7 @@ def _gaps(**options: Any) -> Array:
     gaps = []
     job = {"objective": "pl", "dimension": TRIALS, "nodes": NODES, "topology": "exponential"}
     job |= {"algorithm": "gt-dsgd", "step": 0.005} | options
-    run(None, lambda check: gaps.append(F.values(check.state.node.x).mean(axis=0)), **job)
+    run(None, lambda check: gaps.append(F.values(check.state.rule.x).mean(axis=0)), **job)
     return np.array(gaps)
 
 

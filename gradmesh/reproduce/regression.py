@@ -142,7 +142,7 @@ def _line(t: Array, y: Array) -> Array:
 def _lines(t: Array, y: Array, **job: Any) -> Array:
     """Every node's intercept and slope at the end of a run."""
     seen: list[Array] = []
-    result = run(read((t[:, None], y)), lambda check: seen.append(check.state.node.x), family="linear", **job)
+    result = run(read((t[:, None], y)), lambda check: seen.append(check.state.rule.x), family="linear", **job)
     return seen[-1] * result.parameters / seen[-1].mean(axis=0)  # nodes work in a unit of the target
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from gradmesh_core.graphs import build
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.methods.measures import COLUMNS
-from gradmesh_core.protocol.meter import thinned
+from gradmesh_core.methods.measures import COLUMNS, thinned
 from gradmesh_core.wording import listed
 from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.members import Member

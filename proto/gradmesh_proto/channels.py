@@ -72,7 +72,7 @@ def quiet() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 
-def keep_the_core() -> None:
+def use_batch_scheduling() -> None:
     """Use Linux's batch scheduling, under which a thread that wakes does not preempt the running one.
 
     Each frame wakes several of gRPC's threads. By default each would interrupt the one that holds Python's

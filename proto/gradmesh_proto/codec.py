@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.protocol.records import State
+from gradmesh_core.protocol.records import State, fields_of
 
 PIECE = 3 << 18  # bytes in one message: well under gRPC's limit, and a whole number of words of any width
 LARGEST = 2_000_000_000  # bytes in all the pieces of one value
@@ -32,7 +32,10 @@ def pack(value: Any) -> bytes:
 
 
 def unpack(data: bytes | bytearray | memoryview) -> Any:
-    """The value that `pack` was given, with lists for tuples. Anything malformed is a ValueError."""
+    """The value that `pack` was given, with lists for tuples and dicts for records.
+
+    Anything malformed is a ValueError.
+    """
     arrays: list[Array] = []
     try:
         at = 4 + int.from_bytes(data[:4], "little")
@@ -62,9 +65,10 @@ def _tagged(item: Any, arrays: list[Array]) -> Any:
         if arrays[-1].dtype.str not in _TYPES:
             raise TypeError(f"an array of {item.dtype} cannot be sent or saved")
         return {"array": len(arrays) - 1}
-    if isinstance(item, dict | State):
-        kind, fields = ("state", vars(item)) if isinstance(item, State) else ("map", item)
-        return {kind: [[key, _tagged(field, arrays)] for key, field in fields.items()]}
+    if isinstance(item, State):
+        return {"state": [[key, _tagged(field, arrays)] for key, field in vars(item).items()]}
+    if (fields := item if isinstance(item, dict) else fields_of(item)) is not None:
+        return {"map": [[key, _tagged(field, arrays)] for key, field in fields.items()]}
     if isinstance(item, list | tuple):
         return [_tagged(element, arrays) for element in item]
     return item.item() if isinstance(item, np.generic) else item

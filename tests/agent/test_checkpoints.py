@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 
 from faults import Rig
-from gradmesh_agent.checkpoints import MAGIC, VERSION, Checkpoints
+from gradmesh_agent.checkpoints import MAGIC, VERSION, Checkpoints, CheckpointTimer
 from gradmesh_agent.site import Site
 from gradmesh_core.errors import InputError, NetworkError
+from gradmesh_core.jobs.context import Checkpoint
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.protocol.records import State
+from gradmesh_core.methods.exact.line_search import SolverState
+from gradmesh_core.methods.gossip.plugin import PluginState
 from gradmesh_orchestrator import store
 from stored_state import SITES
 
@@ -25,17 +27,32 @@ STORED = Path(__file__).parents[1] / "stored"
 def kept(tmp_path):
     checkpoints = Checkpoints(tmp_path, "job", "data")
     for k in (0, 10, 20, 100):
-        checkpoints.save(State(k=k, node=State(x=np.full(2, k / 3))), k / 10)
+        checkpoints.save(k, Checkpoint(training=SolverState(np.full(2, k / 3), k)), k / 10)
     return checkpoints
 
 
 def test_the_newest_three_are_kept_and_going_back_drops_the_later_ones(kept):
     assert kept.sound() == [10, 20, 100]
-    state, seconds = kept.go_back_to(20)
-    assert (state.k, state.node.x.tolist(), seconds, kept.sound()) == (20, [20 / 3] * 2, 2.0, [10, 20])
+    checkpoint, seconds = kept.go_back_to(20)
+    state = checkpoint.training
+    assert (state.k, state.x.tolist(), seconds, kept.sound()) == (20, [20 / 3] * 2, 2.0, [10, 20])
     assert kept.go_back_to(None) == (None, 0.0) and kept.sound() == []
     with pytest.raises(NetworkError, match="iteration 10 is gone"):
         kept.go_back_to(10)
+
+
+def test_saving_takes_a_twentieth_of_the_time_at_most():
+    now = [100.0]
+    timer = CheckpointTimer(every=2, seconds=7, clock=lambda: now[0])
+
+    def due_at(time):
+        now[0] = time
+        return timer.is_due()
+
+    assert (due_at(101.9), due_at(102), timer.seconds()) == (False, True, 9)
+    with timer.saving():
+        now[0] = 103
+    assert (due_at(122.9), due_at(123)) == (False, True)
 
 
 def test_any_changed_byte_or_cut_is_noticed(kept):
@@ -64,7 +81,7 @@ def test_other_data_is_refused_with_no_checkpoint_yet_and_with_no_start_file(kep
 def test_state_that_would_need_pickle_is_refused(kept):
     for value in (object(), np.array([None])):
         with pytest.raises(InputError, match="only arrays and JSON values"):
-            kept.save(State(k=200, value=value), 0)
+            kept.save(200, PluginState(np.zeros(1), {"value": value}), 0)
 
 
 @pytest.mark.parametrize("objective", [None, "plug-in"])

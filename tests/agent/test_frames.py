@@ -6,7 +6,7 @@ import json
 import pickle
 import queue
 import re
-from dataclasses import asdict, fields
+from dataclasses import asdict
 
 import grpc
 import pytest
@@ -194,7 +194,7 @@ def test_any_start_of_a_control_stream_gets_an_answer(rig, hello, noise):
         assert code not in (Code.UNKNOWN, Code.DEADLINE_EXCEEDED, Code.UNAVAILABLE)
 
 
-OPTIONS = st.dictionaries(st.sampled_from([field.name for field in fields(Spec)]), JSON, max_size=2)
+OPTIONS = st.dictionaries(st.sampled_from([field.name for field in Spec.options()]), JSON, max_size=2)
 
 
 @FUZZ

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 from inspect import signature
 
 import nbformat
@@ -227,7 +226,7 @@ def test_a_notebook_fits_with_a_method_from_a_cell():
 def test_every_public_name_loads_and_every_option_is_a_keyword():
     assert all(getattr(gradmesh, name) for name in gradmesh.__all__)
     for function in (gradmesh.fit, gradmesh.simulate, gradmesh.sweep, gradmesh.Client.submit):
-        assert {item.name for item in fields(Spec)} < set(signature(function).parameters)
+        assert {item.name for item in Spec.options()} < set(signature(function).parameters)
 
 
 @pytest.mark.soak

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -204,3 +205,16 @@ def test_standing_agents_run_only_their_own_plugins_for_a_client(files, sites, t
 def test_a_bad_plugin_is_refused_at_the_start(named, message):
     with pytest.raises(gradmesh.InputError, match=message):
         load_plugins(named)
+
+
+@pytest.mark.parametrize(
+    "name", ["velocity", "calls", "spent", "first_draw", "survived", "table", "variables"]
+)
+def test_a_method_may_use_any_name(name):
+    def method(s, node, name):
+        setattr(s, name, 0.5 * getattr(s, name, 0) + node.gradient(s.x))
+        s.x = yield gradmesh.Mix(s.x - node.step * getattr(s, name))
+
+    job = {"objective": "pl", "nodes": 3, "step": 0.01, "momentum": 0.5, "tol": 0, "iterations": 30}
+    found, wanted = (gradmesh.simulate(algorithm=partial(method, name=n), **job) for n in (name, "mine"))
+    assert found.history.tobytes() == wanted.history.tobytes()

@@ -22,7 +22,7 @@ import gradmesh
 from gradmesh.torch import TorchObjective, trained
 from gradmesh_core import simulator
 from gradmesh_core.graphs import build
-from gradmesh_core.jobs import kinds as job
+from gradmesh_core.jobs import kinds
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.sampling import Sampler
 from gradmesh_core.objectives.custom import Custom
@@ -110,7 +110,7 @@ def test_float32_is_never_widened(algorithm, options):
 
     spec = Spec.of(RUN | {"algorithm": algorithm, "objective": "own", "iterations": 12} | options)
     graph = build(list(sites), "path")
-    result = simulator.drive(intercept(job.run(spec, graph.mesh, sites), Mix, note), graph.operator())
+    result = simulator.drive(intercept(kinds.run(spec, graph.mesh, sites), Mix, note), graph.operator())
     assert sent == {"float32"}
     assert result.parameters.dtype == np.float32
 

@@ -5,7 +5,9 @@ import numpy as np
 import support
 from gradmesh_core.data.readers import read
 from gradmesh_core.graphs import build
-from gradmesh_core.jobs.problem import pose
+from gradmesh_core.jobs.context import Checkpoint, Job
+from gradmesh_core.jobs.policy import Policy
+from gradmesh_core.jobs.problem import build_problem
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.split import cut, numbered_sites
 from gradmesh_core.simulator import drive, simulate
@@ -39,7 +41,8 @@ def final_state(data, **options):
 def objective(sites, **options):
     """The Objective that a job would minimise."""
     names = list(sites)
-    return drive(pose(Spec.of(options), names, dict(sites), 1), np.eye(len(names))).f
+    job = Job(Spec.of(options), build(names).mesh, names, Policy(), {}, Checkpoint())
+    return drive(build_problem(job, dict(sites)), np.eye(len(names))).f
 
 
 def weights(n, topology):
@@ -73,4 +76,4 @@ class Logistic:
 
     def state(self, iterations, **options):
         """The nodes' state after exactly so many iterations."""
-        return final_state(self.sites, tol=0, iterations=iterations, **self.options | options).node
+        return final_state(self.sites, tol=0, iterations=iterations, **self.options | options).rule

@@ -204,7 +204,7 @@ def test_row_14_an_ended_jobs_arrays_go_at_once_and_not_at_some_later_collection
     def operate():
         job = rig.submit(["cleveland", ending], large(10**5), FOR_EVER if ending == "cancelled" else {})
         if ending == "cancelled":
-            until(lambda: agent.home.rounds > 20)
+            until(lambda: agent.context.rounds > 20)
             assert numpy_bytes() > 10**6
             rig.connection.cancel(job)
         until(lambda: rig.job(job).state == ending and agent.run is None)

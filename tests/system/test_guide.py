@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +55,7 @@ def test_the_guide_fits_locally_and_then_twice_on_standing_agents(tmp_path):
 def test_the_reference_has_every_command_and_job_option():
     reference = (ROOT / "docs/reference.md").read_text()
     assert all(f"`{name}" in reference for name in parser()._subparsers._group_actions[0].choices)
-    assert [item.name for item in fields(Spec) if item.metadata["help"] not in reference] == []
+    assert [item.name for item in Spec.options() if item.metadata["help"] not in reference] == []
 
 
 def test_every_link_between_the_docs_leads_somewhere():

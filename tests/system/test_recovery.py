@@ -1,13 +1,10 @@
 """What an operator sees when something breaks, and how each job goes on."""
 
-import asyncio
 import json
 import os
 import shutil
 import signal
 import subprocess
-import time
-from contextlib import closing
 
 import psutil
 import pytest
@@ -17,12 +14,6 @@ from faults import rig as rig
 from federation import GRADMESH, HEART_JOB, gradmesh, hospitals, result_of, until
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.result import Result
-from gradmesh_orchestrator.federation import Federation
-from gradmesh_orchestrator.members import SILENCE, Member
-from gradmesh_orchestrator.running import FUTILE
-from gradmesh_orchestrator.store import Store
-from gradmesh_proto.security.identity import Principal
-from gradmesh_proto.v1.control_pb2 import Hello
 
 SITES = ["cleveland", "hungarian"]
 UNLIMITED = psutil.RLIM_INFINITY
@@ -194,72 +185,3 @@ def test_fit_restarts_a_dead_agent_and_a_dead_orchestrator(tmp_path):
         printed, progress = fit.communicate(timeout=120)
     assert fit.returncode == 0 and "all sites went back to" in progress, progress
     assert json.loads(printed) | {"seconds": 0} == result_of(*job) | {"seconds": 0}
-
-
-# The orchestrator's decisions alone, on a clock that the test moves.
-
-
-@pytest.fixture
-def scripted(tmp_path, monkeypatch):
-    async def play(script):
-        with closing(Store(tmp_path)) as store:
-            federation = Federation(store)
-
-            def join(name, instance="first"):
-                member = Member(
-                    Principal(name, "agent", 1, time.time() + 1e6), Hello(instance=instance), "a:1"
-                )
-                member.heard = clock[0]
-                assert federation.join(member)
-                return member
-
-            def wait(seconds, ticking=True):
-                for step in [1] * int(seconds) if ticking else [seconds]:
-                    clock[0] += step
-                    federation.tick()
-
-            members = [join("a"), join("b")]
-            federation.submit("job", "alice", {"grace": 20}, 2, [])
-            script(federation, members, join, wait)
-
-    clock = [time.monotonic()]
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    return lambda script: asyncio.run(play(script))
-
-
-def test_a_site_in_a_crash_loop_ends_the_job(scripted):
-    @scripted
-    def _(federation, members, join, wait):
-        member = members[1]
-        for life in range(FUTILE):
-            assert federation.job("job").state == "running"
-            federation.leave(member)
-            wait(5)
-            member = join("b", str(life))
-        job = federation.job("job")
-        assert job.resumable and job.exit_code == 4 and "site b keeps restarting" in job.message
-
-
-def test_an_orchestrator_that_was_frozen_does_not_blame_its_sites(scripted):
-    @scripted
-    def _(federation, members, join, wait):
-        wait(60)
-        for member in members:
-            member.dismiss()
-        wait(3600, ticking=False)
-        wait(2)
-        assert [kind for _, kind, _ in federation.job("job").events] == ["started"]
-        join("a")
-        wait(15)
-        assert federation.job("job").state == "running"
-        wait(5)
-        assert federation.job("job").message.startswith("gave up on site b after 20 s")
-
-
-def test_a_site_that_answers_pings_but_never_reports_is_slow_and_at_last_lost(scripted):
-    @scripted
-    def _(federation, members, join, wait):
-        wait(SILENCE - 1)
-        assert federation.running.slow() == ["a", "b"] and not federation.running.absent()
-        wait(30)
-        assert federation.job("job").message.startswith("gave up on sites a, b")

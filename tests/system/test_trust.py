@@ -12,6 +12,7 @@ from federation import gradmesh, until
 from gradmesh_agent.site import Site
 from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic
+from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels
 from gradmesh_proto.security.authority import Authority
@@ -225,7 +226,7 @@ def test_a_job_cannot_pass_a_row_off_as_the_header(rig):
     """The reader finds a header by the names in the job, and a wrong name's error lists the columns."""
     cells = table("a").splitlines()[1].split(",")
     guess = {"target": "nothing", "drop": cells[0]}
-    trusting = Site(lambda: rig.folder / "a.csv", min_count=1)
+    trusting = Site(lambda: rig.folder / "a.csv", Policy())
     assert cells[2] in trusting.open(Spec.of(guess)).columns
     assert str(rig.failure(rig.submit(SITES, guess))).endswith("its columns are x, kind, secret, few, y")
 

@@ -1,138 +1,156 @@
 """What the root makes of the sites' descriptions: one family, one set of labels, one list of columns."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
-from gradmesh_core import limits
+from gradmesh_core.data.describe import MAX_CODES, check_classes, check_levels
 from gradmesh_core.data.labels import in_order, twins
-from gradmesh_core.data.shard import MOST_CODES, mentioned, too_many_levels
+from gradmesh_core.data.messages import (
+    AgreedColumn,
+    ColumnDescription,
+    Description,
+    Layout,
+    TargetDescription,
+)
+from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.table import key, label_key
 from gradmesh_core.errors import InputError
-from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.wording import listed, rows_of
+from gradmesh_core.families import family_named
+from gradmesh_core.wording import listed, option, rows_of
 
-Description = dict[str, Any]
+AtSites: TypeAlias = dict[str, ColumnDescription]  # one column, by the name of each site that has it
 
 
-def agree(spec: Spec, names: list[str], descriptions: list[Description]) -> dict[str, Any]:
+def agree(plan: DataPlan, names: list[str], descriptions: list[Description]) -> Layout:
     sites = dict(zip(names, descriptions, strict=True))
-    for name in mentioned(spec):
-        if all(name in site["absent"] for site in descriptions):
+    for name in plan.mentioned:
+        if all(name in site.absent for site in descriptions):
             raise InputError(f"no site has a column {name}")
     notes = _reading_notes(sites)
-    family, labels = _target(spec, sites)
-    return {
-        "target": descriptions[0]["target"]["name"],
-        "family": family,
-        "labels": labels,
-        "columns": _columns(sites, notes),
-        "width": _width(sites),
-        "cells": descriptions[0]["cells"],
-        "rows": [site["rows"] for site in descriptions],
-        "least": max(site["least"] for site in descriptions),
-        "floor": max(site["floor"] for site in descriptions),
-        "notes": notes,
-    }
+    family, labels = _target(plan, {name: site.target for name, site in sites.items()})
+    return Layout(
+        target=descriptions[0].target.name,
+        family=family,
+        labels=labels,
+        columns=_columns(sites, notes),
+        width=_width(sites),
+        cells=descriptions[0].cells,
+        rows=[site.rows for site in descriptions],
+        min_count=max(site.min_count for site in descriptions),
+        site_min_count=max(site.site_min_count for site in descriptions),
+        notes=notes,
+    )
+
+
+def match_columns(sites: Mapping[str, Sequence[ColumnDescription]]) -> list[AtSites]:
+    """The sites' columns, grouped by name."""
+    found: dict[str, AtSites] = {}
+    for site, columns in sites.items():
+        for column in columns:
+            found.setdefault(key(column.name), {})[site] = column
+    return list(found.values())
+
+
+def column_fault(column: AtSites, sites: Sequence[str]) -> str | None:
+    """Why a job cannot use this column, if the sites disagree on it. Dates are left out, so they may."""
+    name = next(iter(column.values())).name
+    if _sites_with(column, "dates"):
+        return None
+    if lacking := [site for site in sites if site not in column]:
+        fault = f"column {name} is at {listed(list(column))} but not at {listed(lacking)}; add it, or "
+        return fault + option("drop") + " it"
+    if fault := _text_or_numbers(name, _sites_with(column, "text"), _sites_with(column, "numbers")):
+        return fault + "; mend it, or name it in " + option("categorical") + " or " + option("drop")
+    return None
+
+
+def _sites_with(column: AtSites, kind: str) -> list[str]:
+    return [site for site, described in column.items() if described.kind == kind]
+
+
+def _text_or_numbers(name: str, text: list[str], numbers: list[str]) -> str:
+    if text and numbers:
+        return f"column {name} is text at {listed(text)} but numbers at {listed(numbers)}"
+    return ""
 
 
 def _reading_notes(sites: dict[str, Description]) -> list[str]:
     where: dict[str, list[str]] = {}
     for name, site in sites.items():
-        for note in site["notes"]:
+        for note in site.notes:
             where.setdefault(note, []).append(name)
     notes = [f"{listed(names)}: {note}" for note, names in where.items()]
-    for count, why in (("unlabelled", "no target"), ("incomplete", "a missing cell")):
-        if total := sum(site[count] for site in sites.values()):
-            notes.append(f"{rows_of(total)} with {why} left out")
+    if unlabelled := sum(site.unlabelled for site in sites.values()):
+        notes.append(f"{rows_of(unlabelled)} with no target left out")
+    if incomplete := sum(site.incomplete for site in sites.values()):
+        notes.append(f"{rows_of(incomplete)} with a missing cell left out")
     return notes
 
 
-def _text_or_numbers(name: str, text: list[str], numbers: list[str], remedy: str) -> None:
-    if text and numbers:
-        raise InputError(
-            f"column {name} is text at {listed(text)} but numbers at {listed(numbers)}; {remedy}"
-        )
-
-
-def _target(spec: Spec, sites: dict[str, Description]) -> tuple[str, list[str]]:
-    targets = {name: site["target"] for name, site in sites.items()}
-    target = next(iter(targets.values()))["name"]
-    text = [name for name, about in targets.items() if about["text"]]
-    labels = in_order(label for about in targets.values() for label in about["labels"])
-    family = "logistic" if spec.positive else spec.family
-    if family == "auto":
-        numbers = [name for name, about in targets.items() if not about["text"]]
-        _text_or_numbers(target, text, numbers, "give it the same labels everywhere")
-        family = _family(target, bool(text), labels, list(targets.values()))
-    if family in ("linear", "poisson"):
+def _target(plan: DataPlan, targets: dict[str, TargetDescription]) -> tuple[str, list[str]]:
+    """The family, and the labels if it classifies."""
+    name = next(iter(targets.values())).name
+    labels = in_order(label for target in targets.values() for label in target.labels)
+    family = plan.family or _guess_family(name, labels, targets)
+    if not family_named(family).classifies:
         return family, []
-    positive = set(map(label_key, spec.positive))
+    positive = set(map(label_key, plan.positive))
     for one, other in twins(labels):
         if not positive or (label_key(one) in positive) != (label_key(other) in positive):
             raise InputError(
-                f"the labels {one!r} and {other!r} of {target} differ only in punctuation; "
-                "spell them alike, or name all that count as 1 in --positive"
+                f"the labels {one!r} and {other!r} of {name} differ only in punctuation; "
+                "spell them alike, or name all that count as 1 in " + option("positive")
             )
-    if len(labels) > limits.CLASSES:
-        raise InputError(f"{target} has over {limits.CLASSES:,} classes, which is the limit")
-    if family == "logistic" and not positive and len(labels) > 2:
+    check_classes(name, labels)
+    if family_named(family).binary and not positive and len(labels) > 2:
         raise InputError(
-            f"{target} has the labels {listed(labels)}; name those that count as 1 in --positive"
+            f"{name} has the labels {listed(labels)}; name those that count as 1 in " + option("positive")
         )
     return family, labels
 
 
-def _family(target: str, text: bool, labels: list[str], targets: list[Description]) -> str:
+def _guess_family(name: str, labels: list[str], targets: dict[str, TargetDescription]) -> str:
     """Rare values stay at their sites, so the root knows only bounds on how many values there are."""
-    at_least = max(len(labels), *(about["distinct"] for about in targets))
-    at_most = sum(about["distinct"] for about in targets)
-    whole = all(about["whole"] for about in targets)
+    text = [site for site, target in targets.items() if target.text]
+    numbers = [site for site, target in targets.items() if not target.text]
+    if fault := _text_or_numbers(name, text, numbers):
+        raise InputError(f"{fault}; give it the same labels everywhere")
     if text:
         return "logistic" if len(labels) <= 2 else "softmax"
+    at_least = max(len(labels), *(target.distinct for target in targets.values()))
+    at_most = sum(target.distinct for target in targets.values())
+    whole = all(target.whole for target in targets.values())
     if at_least <= 2 and (len(labels) == 2 or (at_most <= 2 * len(targets) and whole and labels)):
         return "logistic"
-    if whole and at_least <= MOST_CODES and (at_most <= MOST_CODES or labels):
-        raise InputError(
-            f"{target} holds a few whole numbers, which may be classes, counts or scores; "
-            "give --family softmax, poisson or linear, or --positive"
-        )
+    if whole and at_least <= MAX_CODES and (at_most <= MAX_CODES or labels):
+        fault = f"{name} holds a few whole numbers, which may be classes, counts or scores; "
+        remedy = "give " + option("family") + " softmax, poisson or linear, or " + option("positive")
+        raise InputError(fault + remedy)
     return "linear"
 
 
-def _columns(sites: dict[str, Description], notes: list[str]) -> list[dict[str, Any]]:
-    found: dict[str, dict[str, Description]] = {}
-    for name, site in sites.items():
-        for column in site["columns"]:
-            found.setdefault(key(column["name"]), {})[name] = column
-    columns = []
-    for at in found.values():
-        name = next(iter(at.values()))["name"]
-        kinds = {
-            kind: [s for s, c in at.items() if c["kind"] == kind] for kind in ("text", "numbers", "dates")
-        }
-        if kinds["dates"]:
+def _columns(sites: dict[str, Description], notes: list[str]) -> list[AgreedColumn]:
+    agreed = []
+    names = list(sites)
+    for column in match_columns({name: site.columns for name, site in sites.items()}):
+        name = next(iter(column.values())).name
+        if fault := column_fault(column, names):
+            raise InputError(fault)
+        if _sites_with(column, "dates"):
             notes.append(f"column {name} left out: it holds dates")
             continue
-        if len(at) < len(sites):
-            lacking = [site for site in sites if site not in at]
-            raise InputError(
-                f"column {name} is at {listed(list(at))} but not at {listed(lacking)}; add it, or --drop it"
-            )
-        _text_or_numbers(
-            name, kinds["text"], kinds["numbers"], "mend it, or name it in --categorical or --drop"
-        )
-        levels = in_order(level for column in at.values() for level in column["levels"])
-        if len(levels) > limits.LEVELS:
-            raise too_many_levels(name)
+        levels = in_order(level for described in column.values() for level in described.levels)
+        check_levels(name, levels)
         notes += [f"column {name} has both {a!r} and {b!r}, kept apart" for a, b in twins(levels)[:3]]
-        columns.append({"name": name, "levels": levels if kinds["text"] else None})
-    return columns
+        agreed.append(AgreedColumn(name, levels if _sites_with(column, "text") else None))
+    return agreed
 
 
 def _width(sites: dict[str, Description]) -> int:
     """A sparse file may stop before the last feature; a dense one must have them all."""
-    widest = max(sites, key=lambda name: sites[name]["width"])
-    width: int = sites[widest]["width"]
+    widest = max(sites, key=lambda name: sites[name].width)
+    width = sites[widest].width
     for name, site in sites.items():
-        if site["width"] < width and not site["sparse"]:
-            raise InputError(f"{name} has {site['width']:,} numbered columns, but {widest} has {width:,}")
+        if site.width < width and not site.sparse:
+            raise InputError(f"{name} has {site.width:,} numbered columns, but {widest} has {width:,}")
     return width

@@ -7,7 +7,7 @@ import numpy as np
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.data.table import Column, Dates, Table, Text, key
 from gradmesh_core.errors import InputError
-from gradmesh_core.wording import listed
+from gradmesh_core.wording import listed, option
 
 
 def matrix_position(table: Table, name: str) -> int | None:
@@ -50,22 +50,25 @@ def column_names(table: Table) -> str:
     return listed([*numbered, *table.columns], 20)
 
 
-def refuse_flaw(name: str, column: Column, remedy: str) -> None:
+def target_name(table: Table, asked: str | None) -> str:
+    name = asked or table.target
+    if name is None:
+        raise InputError(
+            "give " + option("target") + f", the column to predict: one of {column_names(table)}"
+        )
+    return name
+
+
+def refuse_flaw(name: str, column: Column, remedy: str = "") -> None:
     if isinstance(column, Text) and (flaw := column.flaw):
         raise InputError(
-            f"column {name} holds numbers, but its cell on {flaw.where} {flaw.cause}; mend the cell{remedy}",
+            f"column {name} holds numbers, but its cell on {flaw.where} {flaw.cause}; mend the cell" + remedy,
             private=f"the cell is {flaw.cell!r:.80}",
         )
 
 
 def is_missing(column: Array | Text) -> Array:
     return column.codes < 0 if isinstance(column, Text) else np.isnan(column)
-
-
-def kind_of(column: Column) -> str:
-    if isinstance(column, Dates):
-        return "dates"
-    return "empty" if is_missing(column).all() else "text" if isinstance(column, Text) else "numbers"
 
 
 def is_sparse(matrix: Matrix | None) -> bool:

@@ -11,6 +11,7 @@ from gradmesh_core.data.columns import is_sparse, refuse_flaw, require
 from gradmesh_core.data.labels import positions
 from gradmesh_core.data.table import Table, Text, as_text, label_key
 from gradmesh_core.errors import InputError
+from gradmesh_core.families import family_named
 
 INTERCEPT = "(intercept)"
 CHUNK = 1 << 17  # cells worked on at once, so that temporaries stay in the cache
@@ -36,7 +37,7 @@ class Feature:
         column = require(table, self.name)
         if self.levels is not None:
             return positions(as_text(column), [*self.levels, *self.baselines], self.other, self.missing)
-        refuse_flaw(self.name, column, "")
+        refuse_flaw(self.name, column)
         if isinstance(column, Text):
             if (column.codes >= 0).any():
                 raise InputError(f"column {self.name} holds text, but the model was fitted to numbers")
@@ -74,7 +75,7 @@ class Encoding:
 
     @property
     def outputs(self) -> int:
-        return len(self.labels) if self.family == "softmax" else 1
+        return family_named(self.family).outputs(self.labels)
 
     def names(self) -> list[str]:
         named = [name for feature in self.features for name in feature.names]
@@ -82,7 +83,8 @@ class Encoding:
 
     def without(self, unwanted: Array) -> "Encoding":
         """Leave out the design's columns where `unwanted` is true."""
-        flags, features = iter(unwanted[self.intercept :].tolist()), []
+        flags = iter(unwanted[self.intercept :].tolist())
+        features = []
         for feature in self.features:
             gone = [next(flags) for _ in feature.names]
             if all(gone):
@@ -108,8 +110,10 @@ class Encoding:
 
     def dense_chunks(self, table: Table) -> Iterator[tuple[slice, Array]]:
         """The design on its original scale, a few rows at a time."""
-        values, matrix = [feature.values(table) for feature in self.features], self._matrix(table)
-        columns, whole = self.columns, len(self.kept) == self.width
+        values = [feature.values(table) for feature in self.features]
+        matrix = self._matrix(table)
+        columns = self.columns
+        whole = len(self.kept) == self.width
         step = max(CHUNK // columns, 256 if self.features else 1)
         for start in range(0, table.rows, step):
             rows = slice(start, min(start + step, table.rows))
@@ -133,12 +137,15 @@ class Encoding:
         """The design on its original scale, as CSR. It is filled piece by piece, and so copied only once."""
         from scipy import sparse
 
-        values, matrix = [feature.values(table) for feature in self.features], self._matrix(table)
+        values = [feature.values(table) for feature in self.features]
+        matrix = self._matrix(table)
         cells = 0 if matrix is None else matrix.size  # of a sparse matrix, the stored ones
-        most = cells + table.rows * (1 + len(values))
-        index = np.int32 if most < 2**31 else np.int64
-        data, indices, ends = np.empty(most), np.empty(most, index), np.zeros(table.rows + 1, index)
-        step = max(table.rows * max(2 * CHUNK, self.width // 4) // max(most, 1), 1)
+        capacity = cells + table.rows * (1 + len(values))
+        index = np.int32 if capacity < 2**31 else np.int64
+        data = np.empty(capacity)
+        indices = np.empty(capacity, index)
+        ends = np.zeros(table.rows + 1, index)
+        step = max(table.rows * max(2 * CHUNK, self.width // 4) // max(capacity, 1), 1)
         for start in range(0, table.rows, step):
             rows = slice(start, min(start + step, table.rows))
             parts = [sparse.csr_array(np.ones((rows.stop - start, int(self.intercept))))]
@@ -152,7 +159,8 @@ class Encoding:
                 parts.append(part[:, self.kept])
             piece = sparse.hstack(parts, format="csr")
             filled = slice(ends[start], ends[start] + piece.nnz)
-            data[filled], indices[filled] = piece.data, piece.indices
+            data[filled] = piece.data
+            indices[filled] = piece.indices
             ends[start + 1 : rows.stop + 1] = ends[start] + piece.indptr[1:]
         return sparse.csr_array((data[: ends[-1]], indices[: ends[-1]], ends), (table.rows, self.columns))
 

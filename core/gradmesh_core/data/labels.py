@@ -9,7 +9,8 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.table import Text, as_number, label_key
 
-RARE, MISSING = "(rare)", "(missing)"
+RARE = "(rare)"
+MISSING = "(missing)"
 PUBLIC_LABELS = ("0", "1", "-1")  # these say nothing about anyone, however few rows have them
 
 
@@ -23,8 +24,8 @@ def in_order(labels: Iterable[str]) -> list[str]:
     return [spellings[name] for name in sorted(spellings)]
 
 
-def frequent(column: Text, least: int) -> tuple[list[str], int]:
-    """The labels with `least` rows or more, in their commonest spelling; and how many labels there are."""
+def frequent(column: Text, min_count: int) -> tuple[list[str], int]:
+    """The labels with `min_count` rows or more, as most often spelled; and how many labels there are."""
     counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
     totals: Counter[str] = Counter()
     spellings: dict[str, str] = {}
@@ -32,7 +33,7 @@ def frequent(column: Text, least: int) -> tuple[list[str], int]:
         name = label_key(column.values[code])
         totals[name] += int(counts[code])
         spellings.setdefault(name, column.values[code])
-    named = [spellings[name] for name in sorted(totals) if totals[name] >= least]
+    named = [spellings[name] for name in sorted(totals) if totals[name] >= min_count]
     return [label for label in named if label_key(label) not in (RARE, MISSING)], len(totals)
 
 

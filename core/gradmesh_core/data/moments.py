@@ -47,7 +47,8 @@ def moments(sites: Sequence[Numbers], rows: int) -> Routine[tuple[Array, Array]]
 
 
 def _totals(sites: Sequence[Numbers], centre: Array, which: slice) -> Routine[Array]:
-    values, pieces = np.zeros((1, 2, len(centre))), []
+    values = np.zeros((1, 2, len(centre)))
+    pieces = []
     for site in sites:
         values += site.powers(centre)[which]
     for start in range(0, len(centre), PIECE):

@@ -7,13 +7,16 @@ from functools import partial
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.data import counts as census
 from gradmesh_core.data.agree import agree
+from gradmesh_core.data.counts import Counts
+from gradmesh_core.data.describe import describe
 from gradmesh_core.data.encoding import Encoding
+from gradmesh_core.data.messages import Description, Layout, Selection
 from gradmesh_core.data.moments import Numbers, moments
+from gradmesh_core.data.plan import DataPlan
+from gradmesh_core.data.selection import select
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.errors import InputError, at_site
-from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.protocol.requests import Gather, Routine, Sum
 from gradmesh_core.wording import listed
 
@@ -46,42 +49,55 @@ class Agreement:
         )
 
 
-def set_up(spec: Spec, names: list[str], shards: dict[str, Shard]) -> Routine[Agreement]:
+def set_up(plan: DataPlan, names: list[str], shards: dict[str, Shard]) -> Routine[Agreement]:
+    """`names` has every site, and `shards` the local ones."""
     descriptions = []
     for name, shard in shards.items():
         with at_site(name):
-            descriptions.append(shard.describe(spec))
-    layout = yield Gather(descriptions, partial(agree, spec, names))
-    counts = (census.count(shard, layout) for shard in shards.values())
-    decided = yield Sum(sum(counts, np.zeros(1))[None], then=partial(census.decide, spec, layout))
-    encoding = Encoding.from_record(decided["encoding"])
-    numbers = [_numbers(shard, encoding) for shard in shards.values()]
-    mean, deviation = yield from moments(numbers, sum(layout["rows"]))
+            descriptions.append(describe(shard, plan))
+    layout: Layout = yield Gather(descriptions, partial(agree, plan, names), item=Description, reply=Layout)
 
+    counts = sum((Counts.of(shard, layout).packed() for shard in shards.values()), np.zeros(1))
+    selection: Selection = yield Sum(counts[None], then=partial(select, plan, layout), reply=Selection)
+    del counts  # it is as long as the matrix is wide
+
+    numbers = [_numbers(shard, selection.encoding) for shard in shards.values()]
+    mean, deviation = yield from moments(numbers, sum(layout.rows))
+    agreement = _with_moments(layout, selection, mean, deviation)
+
+    # The first constant column stays: it is the intercept, or the user's own column of ones.
+    constant = agreement.deviation == 0
+    constant[np.flatnonzero(constant & (agreement.mean != 0))[:1]] = False
+    agreement = agreement.without(constant, "constant")
+    if not agreement.encoding.columns:
+        raise InputError(f"no column is left to fit ({'; '.join(agreement.notes) or 'there were none'})")
+    return agreement
+
+
+def _with_moments(layout: Layout, selection: Selection, mean: Array, deviation: Array) -> Agreement:
+    """`mean` and `deviation` are in the order of `_numbers`."""
+    encoding = selection.encoding
     measured = zip(mean.tolist(), deviation.tolist(), strict=True)
     target_mean, target_deviation = (0.0, 1.0) if encoding.labels else next(measured)
-    features, pairs = [], [(1.0, 0.0)] * encoding.intercept
+    features = []
+    pairs = [(1.0, 0.0)] * encoding.intercept
     for feature in encoding.features:
         if feature.levels is None:
             pairs.append(next(measured))
             feature = replace(feature, fill=pairs[-1][0])
         else:
-            pairs += [(share, (share * (1 - share)) ** 0.5) for share in decided["shares"][feature.name]]
+            pairs += [(share, (share * (1 - share)) ** 0.5) for share in selection.shares[feature.name]]
         features.append(feature)
-    rest = slice(len(mean) - len(encoding.kept), None)
-    encoding = replace(encoding, features=features, fills=mean[rest])
-    mean = np.concatenate([[pair[0] for pair in pairs], mean[rest]])
-    deviation = np.concatenate([[pair[1] for pair in pairs], deviation[rest]])
-
-    # The first constant column stays: it is the intercept, or the user's own column of ones.
-    constant = deviation == 0
-    constant[np.flatnonzero(constant & (mean != 0))[:1]] = False
-    notes = [*layout["notes"], *decided["notes"]]
-    agreement = Agreement(encoding, mean, deviation, target_mean, target_deviation, layout["rows"], notes)
-    agreement = agreement.without(constant, "constant")
-    if not agreement.encoding.columns:
-        raise InputError(f"no column is left to fit ({'; '.join(agreement.notes) or 'there were none'})")
-    return agreement
+    matrix = slice(len(mean) - len(encoding.kept), None)
+    return Agreement(
+        encoding=replace(encoding, features=features, fills=mean[matrix]),
+        mean=np.concatenate([[pair[0] for pair in pairs], mean[matrix]]),
+        deviation=np.concatenate([[pair[1] for pair in pairs], deviation[matrix]]),
+        target_mean=target_mean,
+        target_deviation=target_deviation,
+        rows=layout.rows,
+        notes=[*layout.notes, *selection.notes],
+    )
 
 
 def _numbers(shard: Shard, encoding: Encoding) -> Numbers:

@@ -1,69 +1,77 @@
 """What a statistician expects of an unpenalised fit. One more Sum gives the Hessian at the answer."""
 
-import math
 from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.methods.exact.newton import relative_size, solve
 from gradmesh_core.objectives.supervised import LinearModel, square, triangle
 from gradmesh_core.protocol.requests import Routine, Sum
-from gradmesh_core.wording import listed
+from gradmesh_core.wording import listed, option
 
 
-def infer(f: LinearModel, x: Array, encoding: Encoding, rows: list[int]) -> Routine[dict[str, Any]]:
-    """`std_errors` and `statistics`; or, where the likelihood has no maximum, `separation`."""
+class Inference(Struct, tag=True, frozen=True):
+    std_errors: Array
+    statistics: dict[str, Any]
+
+
+class Separation(Struct, tag=True, frozen=True):
+    """The likelihood has no maximum: it keeps rising as these columns' coefficients grow."""
+
+    target: str
+    columns: list[str]
+
+    def message(self) -> str:
+        verb = "predicts" if len(self.columns) == 1 else "predict"
+        cause = f"separation: {listed(self.columns)} {verb} {self.target} perfectly in some rows"
+        return f"{cause}, so no finite fit is best; a penalty such as " + option("l2") + " 0.001 mends it"
+
+
+def infer(f: LinearModel, x: Array, encoding: Encoding, rows: list[int]) -> Routine[Inference | Separation]:
     assert f.rows is not None
     values, gradients = f.loss(np.broadcast_to(x, (len(f.rows), len(x))))
-    constants = np.array([f.pointwise.constants(f.design.y)])
+    constants = np.array([f.family.constants(f.design.y)])
     summarise = partial(_summarise, f, x, encoding, len(rows), sum(rows))
-    return (yield Sum(values, gradients, triangle(f.hessian(x)), *constants.T, then=summarise))
+    hessian = triangle(f.hessian(x))
+    return (yield Sum(values, gradients, hessian, *constants.T, then=summarise, reply=Inference | Separation))
 
 
 def _summarise(
     f: LinearModel, x: Array, encoding: Encoding, n: int, rows: int, *totals: Array
-) -> dict[str, Any]:
+) -> Inference | Separation:
     loss, gradient, packed, perfect, omitted = totals
-    hessian = f.regular(square(packed) / n)
+    hessian = f.penalised_hessian(square(packed) / n)
     c, p = f.scores.shapes[0]
     step = solve(hessian, gradient / n)
-    if (
-        encoding.family != "linear"
-        and relative_size(step, x) > 1e-3
-        and step @ hessian @ step < 1e-4 * step @ step
-    ):
-        return {"separation": _separation(np.abs(step).reshape(c, p).max(axis=0), encoding)}
+    flat = step @ hessian @ step < 1e-4 * step @ step
+    if f.family.can_separate and relative_size(step, x) > 1e-3 and flat:
+        return _separation(np.abs(step).reshape(c, p).max(axis=0), encoding)
 
-    total, free = float(loss) * rows / n * f.unit**2, p * max(c - 1, 1)
-    deviance, dispersion = 2 * (total - float(perfect)), 1.0
-    likelihood = -total - float(omitted)
-    if encoding.family == "linear":
-        dispersion = deviance / (rows - free) if rows > free else math.nan
-        likelihood = -rows / 2 * (math.log(2 * math.pi * deviance / rows) + 1) if deviance > 0 else math.inf
+    free = p * max(c - 1, 1)
+    total_loss = float(loss) * rows / n * f.unit**2
+    fit = f.family.likelihood(total_loss, float(perfect), float(omitted), rows, free)
 
     def as_reported(w: Array) -> Array:
         """Each row, as coefficients on the original scale that sum to zero over the classes."""
         raw = f.design.scaling.undo(w.reshape(-1, c, p))
         return (raw - raw.mean(axis=1, keepdims=True) if c > 1 else raw).reshape(len(w), -1)
 
-    covariance = as_reported(as_reported(np.linalg.pinv(hessian, 0.0, hermitian=True)).T) * dispersion / rows
+    inverse = np.linalg.pinv(hessian, 0.0, hermitian=True)
+    covariance = as_reported(as_reported(inverse).T) * fit.dispersion / rows
     statistics = {
-        "log_likelihood": likelihood,
-        "deviance": deviance,
-        "aic": 2 * free - 2 * likelihood,
+        "log_likelihood": fit.log_likelihood,
+        "deviance": fit.deviance,
+        "aic": 2 * free - 2 * fit.log_likelihood,
         "residual_df": rows - free,
     }
-    return {"std_errors": np.sqrt(np.diag(covariance)), "statistics": statistics}
+    return Inference(np.sqrt(np.diag(covariance)), statistics)
 
 
-def _separation(drift: Array, encoding: Encoding) -> str:
+def _separation(drift: Array, encoding: Encoding) -> Separation:
     names = encoding.names()
     drift[: encoding.intercept] = 0
-    culprits = [names[j] for j in np.argsort(-drift) if drift[j] > 0.1 * drift.max()]
-    return (
-        f"separation: {listed(culprits)} predict{'s' * (len(culprits) == 1)} {encoding.target} perfectly in "
-        "some rows, so no finite fit is best; a penalty such as --l2 0.001 mends it"
-    )
+    return Separation(encoding.target, [names[j] for j in np.argsort(-drift) if drift[j] > 0.1 * drift.max()])

@@ -10,10 +10,11 @@ from gradmesh_core.data.columns import unnamed_cells
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
-from gradmesh_core.objectives.design import Block, Scaling, SparseBlock
-from gradmesh_core.objectives.losses import LOSSES
+from gradmesh_core.families import family_named
+from gradmesh_core.families.base import Family
+from gradmesh_core.objectives.blocks import Block, SparseBlock
+from gradmesh_core.objectives.design import Scaling
 from gradmesh_core.objectives.scores import Scores
-from gradmesh_core.scoring import scores_of, tally
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class Model:
         model = cls(encoding, hidden, x.astype(float))
         layers = model.network.layers(model.parameters)
         layers[0][:] = scaling.undo(layers[0])
-        layers[-1] *= scaling.unit
-        layers[-1][:, 0] += scaling.offset
-        if encoding.family == "softmax" and encoding.intercept and not hidden:
+        layers[-1] *= scaling.target.unit
+        layers[-1][:, 0] += scaling.target.offset
+        if encoding.outputs > 1 and encoding.intercept and not hidden:
             layers[0][:, 0] -= layers[0][:, 0].mean()
         return model
 
@@ -39,24 +40,28 @@ class Model:
         return Scores(self.encoding.columns, self.hidden, self.encoding.outputs)
 
     @property
+    def family(self) -> Family:
+        return family_named(self.encoding.family)
+
+    @property
     def classes(self) -> list[str]:
-        """What each column of `means` is the probability of; logistic has 0's name and then 1's."""
-        labels, positive = self.encoding.labels, self.encoding.positive
-        if self.encoding.family != "logistic":
-            return labels
-        negative = [label for label in labels if label not in positive]
-        return [*negative, *positive] if len(labels) == 2 else ["0", "1"]
+        """What each column of `means` is the probability of."""
+        return self.family.classes(self.encoding.labels, self.encoding.positive)
 
     def scores(self, table: Table) -> Array:
         """The scores of each row, (c, m)."""
-        cells, trained = unnamed_cells(table), self.encoding.cells
+        cells = unnamed_cells(table)
+        trained = self.encoding.cells
         # With no header, only a target that came last can be left out and shift no other column.
         if 0 < cells < trained and (cells + 1, self.encoding.target) != (trained, str(trained)):
             raise InputError(
                 f"it has {cells} columns and no header, but the model's files had {trained}; "
                 "keep every column in its place, empty if need be"
             )
-        encoding, network, x, node = self.encoding, self.network, self.parameters[None], slice(0, 1)
+        encoding = self.encoding
+        network = self.network
+        x = self.parameters[None]
+        node = slice(0, 1)
         none = np.zeros((1, 1, table.rows))
         if encoding.suits_sparse(table):
             return network(x, SparseBlock(node, encoding.sparse(table), none, 1.0, None))[0][0]
@@ -66,18 +71,16 @@ class Model:
     def means(self, scores: Array) -> Array:
         """Expected targets, (m,); or for a classifier the probability of each of `classes`, (m, classes)."""
         with np.errstate(over="ignore"):
-            means = LOSSES[self.encoding.family].mean(scores)
-        if self.encoding.family == "logistic":
-            return np.stack([1 - means[0], means[0]], axis=1)
-        return means.T if self.encoding.labels else means[0]
+            return self.family.predictions(scores)
 
     def judge(self, table: Table, scores: Array) -> dict[str, float]:
         """How well the scores predict the rows of `table` whose target is there and known."""
         y = self.encoding.targets(table)
-        known, family = ~np.isnan(y), self.encoding.family
+        known = ~np.isnan(y)
         if not known.any():
             return {}
-        return scores_of(family, tally(family, scores[:, known], y[known], float(y[known].mean())))
+        totals = self.family.tally(scores[:, known], y[known], float(y[known].mean()))
+        return self.family.scores(totals, 1.0)
 
     def to_record(self) -> dict[str, Any]:
         return {**vars(self), "encoding": self.encoding.to_record()}

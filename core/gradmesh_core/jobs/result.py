@@ -13,9 +13,11 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.methods.measures import COLUMNS
+from gradmesh_core.wording import Message
 
 SUCCESS = ("converged", "completed")
-FORMAT, VERSION = "gradmesh model", 1
+FORMAT = "gradmesh model"
+VERSION = 2
 NAMED_IN_FILE = 100_000  # parameters, past which the model file has them only as an array
 
 
@@ -35,6 +37,7 @@ class Result:
     settings: dict[str, Any]  # those of a gossip method, as chosen
     notes: list[str]
     history: Array = field(repr=False)  # the trace: a row for each check, with `measures.COLUMNS`
+    automatic: bool = False  # whether gradmesh chose the algorithm
     seconds: float = 0.0
     error: str | None = None  # the cause, where the status is no success
     model: Model | None = field(default=None, repr=False)
@@ -70,7 +73,8 @@ class Result:
             return {str(position + 1): value for position, value in enumerate(values.tolist())}
         if self.model.hidden:
             return {}
-        names, encoding = self.model.encoding.names(), self.model.encoding
+        names = self.model.encoding.names()
+        encoding = self.model.encoding
         layers = [dict(zip(names, row, strict=True)) for row in values.reshape(encoding.outputs, -1).tolist()]
         return dict(zip(encoding.labels, layers, strict=True)) if len(layers) > 1 else layers[0]
 
@@ -82,11 +86,15 @@ class Result:
 
         with np.errstate(all="ignore"):
             ratio = self.parameters / self.std_errors
-        if self.family == "linear":
+        if self.model and self.model.family.estimates_dispersion:
             df = self.statistics["residual_df"]
-            name, tail, reach = "t_values", special.stdtr(df, -np.abs(ratio)), special.stdtrit(df, 0.975)
+            name = "t_values"
+            tail = special.stdtr(df, -np.abs(ratio))
+            reach = special.stdtrit(df, 0.975)
         else:
-            name, tail, reach = "z_values", special.ndtr(-np.abs(ratio)), special.ndtri(0.975)
+            name = "z_values"
+            tail = special.ndtr(-np.abs(ratio))
+            reach = special.ndtri(0.975)
         intervals = self.parameters[:, None] + np.outer(self.std_errors, [-reach, reach])
         return {name: ratio, "p_values": 2 * tail, "lower_95": intervals[:, 0], "upper_95": intervals[:, 1]}
 
@@ -110,7 +118,8 @@ class Result:
     def to_record(self) -> dict[str, Any]:
         """Arrays and JSON values, for the wire."""
         record = {item.name: getattr(self, item.name) for item in fields(Result)}
-        return record | {"model": self.model and self.model.to_record()}
+        record["model"] = self.model and self.model.to_record()
+        return record | ({"error_parts": Message(self.error).parts} if self.error else {})
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -120,7 +129,10 @@ class Result:
             if (value := record[key]) is not None
         }
         arrays["model"] = record["model"] and Model.from_record(record["model"])
-        return cls(**record | arrays)
+        values = {"automatic": record["reason"] != "it was asked for"} | record | arrays  # version 1 lacks it
+        if parts := values.pop("error_parts", None):
+            values["error"] = Message.from_parts(parts)
+        return cls(**values)
 
     def to_file(self) -> bytes:
         """The model file: versioned JSON. `record` is what `load` reads; the rest is for people."""

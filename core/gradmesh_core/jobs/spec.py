@@ -2,11 +2,12 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError
+from gradmesh_core.families import FAMILIES
 from gradmesh_core.jobs.options import (
     Parser,
     choice,
@@ -19,10 +20,16 @@ from gradmesh_core.jobs.options import (
     whole,
     word_or,
 )
+from gradmesh_core.wording import option
 
-DATA, MODEL, METHOD, NETWORK, RUN, LOCAL = (
-    "data", "model", "method", "network", "stopping and recovery", "sites on this machine",
-)  # fmt: skip
+# The groups of options, as `--help` heads them.
+DATA = "data"
+MODEL = "model"
+METHOD = "method"
+NETWORK = "network"
+RUN = "stopping and recovery"
+LOCAL = "sites on this machine"
+KINDS = ("fit",)  # of job; `kinds.py` has what each runs
 POSITIVE = number(0, above=True)
 
 
@@ -54,8 +61,8 @@ class Spec:
     holdout: float = _option(0.0, number(0, 1), DATA, "F",
         "the share of rows that each site keeps back to score the model")
 
-    family: str = _option("auto", choice("auto", "logistic", "linear", "poisson", "softmax"), MODEL, "NAME",
-        "logistic, linear, poisson or softmax")
+    family: str = _option("auto", choice("auto", *FAMILIES), MODEL, "NAME",
+        f"{', '.join(FAMILIES[:-1])} or {FAMILIES[-1]}")
     l2: float | None = _option(None, number(0), MODEL, "X",
         "adds (X/2)‖w‖² (default: 1/rows for a classifier with no other penalty, else 0)")
     l1: float = _option(0.0, number(0), MODEL, "X", "adds X‖w‖₁")
@@ -117,6 +124,13 @@ class Spec:
         LOCAL, "RULE", "how to cut it: even (the default), random, label, dirichlet:A or column:COL")
 # fmt: on
 
+    kind: str = field(default="fit", metadata={"parse": choice(*KINDS)})  # the command sets it
+
+    @classmethod
+    def options(cls) -> "list[Field[Any]]":
+        """The fields that a user may give."""
+        return [item for item in fields(cls) if "group" in item.metadata]
+
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Spec":
         """Check and convert options. Keys may have dashes or underscores; None keeps the default."""
@@ -125,7 +139,8 @@ class Spec:
         for spelled, value in values.items():
             name = str(spelled).replace("-", "_")
             if name.startswith("no_") and name[3:] in known and isinstance(value, bool):
-                name, value = name[3:], not value
+                name = name[3:]
+                value = not value
             if name not in known:
                 near = difflib.get_close_matches(name, known, 1)
                 raise InputError(f"unknown option {spelled!r}" + (f"; is it {near[0]}?" if near else ""))
@@ -136,7 +151,7 @@ class Spec:
             try:
                 parsed[name] = parse(value)
             except (ValueError, TypeError) as error:
-                raise InputError(f"{dashed(name)} takes {error}, not {value!r:.60}") from None
+                raise InputError(option(name) + f" takes {error}, not {value!r:.60}") from None
         spec = cls(**parsed)
         spec.refuse_contradictions()
         return spec
@@ -147,18 +162,20 @@ class Spec:
         values = ((item.name, getattr(self, item.name)) for item in fields(self))
         return {name: value for name, value in values if value != getattr(default, name)}
 
+    def mentioned(self) -> tuple[str, ...]:
+        """The column names that the job mentions, which help a reader find the header."""
+        return (*([self.target] if self.target else []), *self.drop, *self.categorical, *self.baseline)
+
     def refuse_contradictions(self) -> None:
         if self.positive and self.family not in ("auto", "logistic"):
-            raise InputError(f"--positive makes the job logistic, not {self.family}")
+            raise InputError(option("positive") + f" makes the job logistic, not {self.family}")
         if self.tol == 0 and self.iterations is None:
-            raise InputError("--tol 0 runs exactly K iterations: give --iterations K")
+            raise InputError(
+                option("tol") + " 0 runs exactly K iterations: give " + option("iterations") + " K"
+            )
         if self.inner_end == "average" and self.local_steps > 1:
-            raise InputError("--inner-end average cannot go with --local-steps")
+            raise InputError(option("inner_end") + " average cannot go with " + option("local_steps"))
 
 
 def _auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
-
-
-def dashed(name: str) -> str:
-    return "--" + name.replace("_", "-")

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.columns import require
+from gradmesh_core.data.columns import require, target_name
 from gradmesh_core.data.labels import in_order, positions
-from gradmesh_core.data.shard import target_name
 from gradmesh_core.data.table import Table, Text, as_text, key
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.wording import option
 
 
 def numbered_sites(count: int) -> list[str]:
@@ -49,7 +49,7 @@ def cut(table: Table, spec: Spec) -> dict[str, Table]:
     if rule == "column":
         return _by_column(table, argument, spec.nodes)
     if spec.nodes is None:
-        raise InputError(f"--split {spec.split} needs --nodes N")
+        raise InputError(option("split") + f" {spec.split} needs " + option("nodes") + " N")
     if spec.nodes > table.rows:
         raise InputError(f"{table.rows:,} rows cannot fill {spec.nodes:,} sites")
     rng = np.random.default_rng([spec.seed, 2])
@@ -64,7 +64,7 @@ def cut(table: Table, spec: Spec) -> dict[str, Table]:
 
 
 def _ranks(table: Table, spec: Spec) -> Array:
-    y = require(table, target_name(table, spec))
+    y = require(table, target_name(table, spec.target))
     return positions(y, in_order(y.values), -1, -1) if isinstance(y, Text) else y
 
 
@@ -73,25 +73,25 @@ def _dirichlet(y: Array, nodes: int, alpha: float, rng: np.random.Generator) -> 
     classes = np.unique(y, return_inverse=True)[1]
     if classes.max() > 100:
         classes = classes * 10 // (classes.max() + 1)
-    home = np.empty(len(y), dtype=int)
+    site_of = np.empty(len(y), dtype=int)
     for rows in (np.flatnonzero(classes == label) for label in np.unique(classes)):
-        home[rows] = rng.choice(nodes, len(rows), p=rng.dirichlet(np.full(nodes, alpha)))
-    home[rng.choice(len(y), nodes, replace=False)] = np.arange(nodes)  # no site is empty
-    return np.split(np.argsort(home, kind="stable"), np.cumsum(np.bincount(home))[:-1])
+        site_of[rows] = rng.choice(nodes, len(rows), p=rng.dirichlet(np.full(nodes, alpha)))
+    site_of[rng.choice(len(y), nodes, replace=False)] = np.arange(nodes)  # no site is empty
+    return np.split(np.argsort(site_of, kind="stable"), np.cumsum(np.bincount(site_of))[:-1])
 
 
 def _by_column(table: Table, name: str, nodes: int | None) -> dict[str, Table]:
     if not name:
-        raise InputError("--split column needs the column's name, as in column:hospital")
+        raise InputError(option("split") + " column needs the column's name, as in column:hospital")
     column = as_text(require(table, name))
     values = in_order(column.values)
-    home = positions(column, values, -1, -1)
-    if (home < 0).any():
-        raise InputError(f"column {name} is empty in {(home < 0).sum():,} rows, so they belong to no site")
+    site_of = positions(column, values, -1, -1)
+    if (site_of < 0).any():
+        raise InputError(f"column {name} is empty in {(site_of < 0).sum():,} rows, so they belong to no site")
     if nodes not in (None, len(values)):
-        raise InputError(f"column {name} has {len(values):,} values, but --nodes is {nodes}")
+        raise InputError(f"column {name} has {len(values):,} values, but " + option("nodes") + f" is {nodes}")
     names = [as_site_name(value) for value in values]
     names = names if len(set(names)) == len(names) else numbered_sites(len(values))
     table = replace(table, columns={k: v for k, v in table.columns.items() if key(k) != key(name)})
-    parts = np.split(np.argsort(home, kind="stable"), np.cumsum(np.bincount(home))[:-1])
+    parts = np.split(np.argsort(site_of, kind="stable"), np.cumsum(np.bincount(site_of))[:-1])
     return {site: table.take(rows) for site, rows in zip(names, parts, strict=True)}

@@ -1,1 +1,1 @@
-"""Methods are compositions: an estimator, an update rule, a mixing and a step rule."""
+"""The ways to minimise an objective: by gossip with neighbours, or with exact totals."""

@@ -1,11 +1,14 @@
-"""The talk's measures of a run, on the target's own scale."""
+"""The talk's measures of a run, on the target's own scale, and the trace that keeps them."""
 
 import math
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.objectives.base import Objective
+
+Status: TypeAlias = Literal["converged", "completed", "not_converged", "diverged"]
 
 COLUMNS = (
     "iteration",
@@ -20,6 +23,7 @@ COLUMNS = (
     "optimality_gap",  # F(x̄) − F*
     "residual",  # mean ‖xᵢ − x*‖²
 )
+TRACE_ROWS = 20_000  # past this the trace is thinned, so a run of any length has a bounded one
 
 
 def measures(
@@ -39,6 +43,24 @@ def measures(
         "tracking_error": tracking,
     }
     if f.optimum is not None:
-        best, least = f.optimum
-        found |= {"optimality_gap": value - least, "residual": float(np.square(x - best).sum()) + agreement}
+        minimiser, minimum = f.optimum
+        found["optimality_gap"] = value - minimum
+        found["residual"] = float(np.square(x - minimiser).sum()) + agreement
     return {"iteration": k} | {name: measure * f.unit**2 for name, measure in found.items()}
+
+
+def empty_trace() -> Array:
+    return np.zeros((0, len(COLUMNS)))
+
+
+def extended(trace: Array, found: dict[str, float]) -> Array:
+    """The trace, with a row for one more check."""
+    row = [found.get(name, math.nan) for name in COLUMNS]
+    return np.vstack([trace[thinned(trace[:, 0], TRACE_ROWS)], row])
+
+
+def thinned(iterations: Array, limit: int) -> Array:
+    """Which of a curve's points to keep: all or, once there are `limit`, half as many, evenly spread."""
+    if len(iterations) < limit:
+        return np.arange(len(iterations))
+    return np.unique(iterations * (limit // 2) // (iterations[-1] + 1), return_index=True)[1]

@@ -1,1 +1,1 @@
-"""Objectives are compositions: a pointwise loss, a score model and a penalty."""
+"""Objectives are compositions: a family's loss, a score model and a penalty."""

@@ -1,4 +1,4 @@
-"""What a method needs from the local functions fᵢ of the nodes held here. F is the mean of all n."""
+"""What a method needs from the functions fᵢ of the local nodes. F is the mean of all n."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ class Objective(ABC):
     smoothness: float | None = None  # a bound L on every fᵢ's curvature, where it is known
     scale = 1.0  # the gradient's natural size, to which tolerances are relative
     unit = 1.0  # x is in this unit of the target, and F in its square
+    # True of a network that classifies: its slopes are bounded, and it flattens to suit its step.
+    tolerates_large_steps = False
 
     @abstractmethod
     def loss(self, x: Array) -> tuple[Array, Array]:
@@ -46,7 +48,7 @@ class Objective(ABC):
         return gradient if sample is None or sample.noise is None else gradient + sample.noise
 
     def factors(self, x: Array, sample: Sample) -> Array:
-        """The least that gives back each sampled row's gradient, (h, b, ·): here, that gradient itself."""
+        """What gives back each sampled row's gradient, (h, b, ·): here, that gradient itself."""
         assert sample.rows is not None
         alone = np.ones((len(x), 1))
         singles = (Sample(sample.number, rows[:, None], alone) for rows in sample.rows.T)

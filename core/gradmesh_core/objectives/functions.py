@@ -14,8 +14,8 @@ class Tilted(Objective):
 
     noise = 1.0
 
-    def __init__(self, held: Sequence[int], n: int, dimension: int, spread: float) -> None:
-        self.c = (np.linspace(-spread, spread, n) if n > 1 else np.zeros(1))[list(held), None]
+    def __init__(self, local_nodes: Sequence[int], n: int, dimension: int, spread: float) -> None:
+        self.c = (np.linspace(-spread, spread, n) if n > 1 else np.zeros(1))[list(local_nodes), None]
         self.start = np.full(dimension, 2.0)
 
     @abstractmethod
@@ -30,8 +30,8 @@ class PL(Tilted):
 
     pl_constant = 0.175  # the least of F′²/2F is 0.1755, near |x| = 2.2
 
-    def __init__(self, held: Sequence[int], n: int, dimension: int, spread: float) -> None:
-        super().__init__(held, n, dimension, spread)
+    def __init__(self, local_nodes: Sequence[int], n: int, dimension: int, spread: float) -> None:
+        super().__init__(local_nodes, n, dimension, spread)
         self.optimum = np.zeros(dimension), 0.0
         self.smoothness = 8 + 6 * spread  # for |x| ≤ 4; the tilt's curvature grows with |x|
 
@@ -39,15 +39,16 @@ class PL(Tilted):
         return x * x + 3 * np.sin(x) ** 2 + self.c * x * np.cos(x)
 
     def loss_gradient(self, x: Array, sample: Sample | None = None) -> Array:
-        sin, cos = np.sin(x), np.cos(x)
+        sin = np.sin(x)
+        cos = np.cos(x)
         return 2 * x + 6 * sin * cos + self.c * (cos - x * sin)
 
 
 class Nonconvex(Tilted):
     """fᵢ(x) = sin(x)(x + x²/10) + cᵢ sin x: the talk's sin(ax)(x + bx²), which has many local minima."""
 
-    def __init__(self, held: Sequence[int], n: int, dimension: int, spread: float) -> None:
-        super().__init__(held, n, dimension, spread)
+    def __init__(self, local_nodes: Sequence[int], n: int, dimension: int, spread: float) -> None:
+        super().__init__(local_nodes, n, dimension, spread)
         self.smoothness = 9 + spread  # for |x| ≤ 6, which holds the two minima next to the start
 
     def values(self, x: Array) -> Array:

@@ -34,17 +34,17 @@ class Penalty:
             return 0.0
         w = self.scale * x
         bounded = self.nonconvex * np.sum(w * w / (1 + w * w)) if self.nonconvex else 0.0
-        return float(self.l2 / 2 * np.vdot(w, w) + self.sharp(x) + bounded)
+        return float(self.l2 / 2 * np.vdot(w, w) + self.l1_value(x) + bounded)
 
-    def sharp(self, x: Array) -> float:
+    def l1_value(self, x: Array) -> float:
         """The L1 term, which has no gradient."""
         return float(np.sum(self.lasso * np.abs(x))) if self.l1 else 0.0
 
     def added_to(self, gradient: Array, x: Array) -> Array:
         """A loss's gradient plus that of the smooth terms."""
         if self.l2:
-            pulled = self.ridge * x
-            gradient = np.add(gradient, pulled, out=pulled)
+            ridge_gradient = self.ridge * x
+            gradient = np.add(gradient, ridge_gradient, out=ridge_gradient)
         if self.nonconvex:
             w = self.scale * x
             gradient = gradient + 2 * self.nonconvex * self.scale * w / (1 + w * w) ** 2

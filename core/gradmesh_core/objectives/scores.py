@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.objectives.design import Block
+from gradmesh_core.objectives.blocks import Block
 
 
 class Scores:
@@ -40,9 +40,10 @@ class Scores:
         """The scores (h, c, m), and the map that takes a loss's slopes back to a gradient (h, P)."""
         h = len(x)
         if self.linear:
-            return block.times(x.reshape(h, *self.shapes[0])), lambda d: block.pull(d).reshape(h, -1)
+            return block.matvec(x.reshape(h, *self.shapes[0])), lambda d: block.rmatvec(d).reshape(h, -1)
         first, *later = self.layers(x)
-        s, activations = block.times(first), []
+        s = block.matvec(first)
+        activations = []
         for layer in later:
             activations.append(a := np.tanh(s))
             s = layer[..., :1] + layer[..., 1:] @ a
@@ -52,6 +53,6 @@ class Scores:
             for layer, a in zip(later[::-1], activations[::-1], strict=True):
                 parts.append(np.concatenate([d.sum(axis=-1, keepdims=True), d @ a.mT], axis=-1))
                 d = layer[..., 1:].mT @ d * (1 - a * a)
-            return np.hstack([part.reshape(h, -1) for part in (block.pull(d), *parts[::-1])])
+            return np.hstack([part.reshape(h, -1) for part in (block.rmatvec(d), *parts[::-1])])
 
         return s, back

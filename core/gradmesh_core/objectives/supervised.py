@@ -5,24 +5,32 @@ from functools import cached_property
 import numpy as np
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.families.base import Family
 from gradmesh_core.objectives.base import Objective, Sample
-from gradmesh_core.objectives.design import Block, Design
-from gradmesh_core.objectives.losses import Loss, Squared
+from gradmesh_core.objectives.blocks import Block
+from gradmesh_core.objectives.design import Design
 from gradmesh_core.objectives.penalty import Penalty
 from gradmesh_core.objectives.scores import Scores
 
 
 class Supervised(Objective):
-    def __init__(self, design: Design, scores: Scores, pointwise: Loss, penalty: Penalty, seed: int) -> None:
-        self.design, self.scores, self.pointwise, self.penalty = design, scores, pointwise, penalty
-        self.rows, self.start, self.unit = design.rows, scores.start(seed), design.scaling.unit
+    def __init__(self, design: Design, scores: Scores, family: Family, penalty: Penalty, seed: int) -> None:
+        self.design = design
+        self.scores = scores
+        self.family = family
+        self.penalty = penalty
+        self.rows = design.rows
+        self.start = scores.start(seed)
+        self.unit = design.scaling.target.unit
+        self.scale = design.scaling.target.gradient
+        self.tolerates_large_steps = family.classifies and not scores.linear
         self._taken: tuple[Sample, Block] | None = None
 
     def loss(self, x: Array) -> tuple[Array, Array]:
         def both(block: Block) -> Array:
             s, back = self.scores(x[block.nodes], block)
-            values = self.pointwise.value(s, block.y).sum(axis=2) * block.weight
-            return np.hstack([values, back(self.pointwise.slope(s, block.y) * block.weight)])
+            values = self.family.loss(s, block.y).sum(axis=2) * block.weight
+            return np.hstack([values, back(self.family.slope(s, block.y) * block.weight)])
 
         totals = self.design.total(both)
         return totals[:, 0], totals[:, 1:]
@@ -30,7 +38,7 @@ class Supervised(Objective):
     def loss_gradient(self, x: Array, sample: Sample | None = None) -> Array:
         def gradient(block: Block) -> Array:
             s, back = self.scores(x[block.nodes], block)
-            return back(self.pointwise.slope(s, block.y) * block.weight)
+            return back(self.family.slope(s, block.y) * block.weight)
 
         if sample is None or sample.rows is None:
             return self.design.total(gradient)
@@ -53,26 +61,26 @@ class LinearModel(Supervised):
 
     def factors(self, x: Array, sample: Sample) -> Array:
         block = self._take(sample)
-        return self.pointwise.slope(self.scores(x, block)[0], block.y).mT
+        return self.family.slope(self.scores(x, block)[0], block.y).mT
 
     def expand(self, factors: Array, sample: Sample) -> Array:
         block = self._take(sample)
-        return block.pull(factors.mT * block.weight).reshape(len(factors), -1)
+        return block.rmatvec(factors.mT * block.weight).reshape(len(factors), -1)
 
     @cached_property
     def gram(self) -> Array:
-        """XᵀX over all rows held here, weighted as the loss is."""
+        """XᵀX over all local rows, weighted as the loss is."""
         return sum((X.T @ X for X in self.design.dense_chunks()), np.zeros(1)) * self.design.weight
 
     def hessian(self, x: Array) -> Array:
-        """The total of the held nodes' loss Hessians, at one point x of shape (P,)."""
-        if isinstance(self.pointwise, Squared):
+        """The total of the local nodes' loss Hessians, at one point x of shape (P,)."""
+        if self.family.constant_curvature:
             return self.gram
         (w,) = self.scores.layers(x)
         c, p = w.shape
         H = np.zeros((c * p, c * p))
         for X in self.design.dense_chunks():
-            curvature = self.pointwise.curvature(w @ X.T)
+            curvature = self.family.curvature(w @ X.T)
             for k in range(c):
                 root = X * np.sqrt(curvature[k])[:, None]
                 H[k * p : (k + 1) * p, k * p : (k + 1) * p] += root.T @ root
@@ -81,7 +89,7 @@ class LinearModel(Supervised):
                 H -= outer.T @ outer
         return H * self.design.weight
 
-    def regular(self, hessian: Array) -> Array:
+    def penalised_hessian(self, hessian: Array) -> Array:
         """F's Hessian from the mean loss's, made definite along the shifts that softmax cannot see.
 
         The gradient has no part along such a shift, so Newton's steps keep the classes' weights centred.
@@ -103,6 +111,7 @@ def triangle(matrix: Array) -> Array:
 def square(row: Array) -> Array:
     """The symmetric matrix with this triangle."""
     size = int((2 * len(row)) ** 0.5)
-    lower, matrix = np.tri(size, dtype=bool), np.empty((size, size))
+    lower = np.tri(size, dtype=bool)
+    matrix = np.empty((size, size))
     matrix[lower] = matrix.T[lower] = row
     return matrix

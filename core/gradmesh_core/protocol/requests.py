@@ -1,17 +1,18 @@
-"""The ways to talk. Methods are generators that yield these requests; they do no I/O themselves.
+"""What a job can ask of the network. A job is a generator that yields these requests and does no I/O.
 
-The simulator answers with matrix products, and an agent over gRPC. Arrays have one row for each node
-held here: all n in the simulator, one in an agent. A Sum also takes one row that is those nodes' total.
+The simulator answers with matrix products, and an agent over gRPC. Arrays have one row for each local node:
+all n in the simulator, one in an agent. A Sum also takes one row that is the local nodes' total.
 """
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.protocol.records import State
 
 T = TypeVar("T")
+WIDE_WORD = 48  # bytes that one number of a Sum takes, if its scale is unknown
+NARROW_WORD = 16  # and if it is standardised
 
 
 class Mix:
@@ -27,24 +28,32 @@ class Sum:
     """The masked total of each array over all nodes, up and down the spanning tree.
 
     The answer is the total for one array, and a tuple for several. With `then`, only the root sees the
-    totals, and everyone gets `then(*totals)`: arrays and JSON values, in lists and dicts. If any node's
-    value is not finite or overflows, every total is NaN.
+    totals, and everyone gets `then(*totals)`: a record of the type `reply`, or else arrays and JSON values.
+    If any node's value is not finite or overflows, every total is NaN.
 
-    `wide` takes 384-bit words in place of 128-bit ones, for values of unknown scale; an array with one
-    number for each node always gets them. `peak` has one number
-    for each node; its maximum, which no mask can hide, comes after the totals.
+    `wide` is for values of unknown scale. `peak` has one number for each node; its maximum, which no mask
+    can hide, comes after the totals.
     """
 
-    __slots__ = ("arrays", "peak", "then", "wide")
+    __slots__ = ("arrays", "peak", "reply", "then", "wide")
 
     def __init__(
         self,
         *arrays: Array,
         then: Callable[..., Any] | None = None,
+        reply: Any = Any,
         wide: bool = False,
         peak: Array | None = None,
     ) -> None:
-        self.arrays, self.then, self.wide, self.peak = arrays, then, wide, peak
+        self.arrays = arrays
+        self.then = then
+        self.reply = reply
+        self.wide = wide
+        self.peak = peak
+
+    def word(self, array: Array) -> int:
+        """The bytes for each of an array's numbers. One number for each node, such as a loss, is wide."""
+        return WIDE_WORD if self.wide or array.ndim == 1 else NARROW_WORD
 
     def answer(self, totals: list[Array], peak: float) -> Any:
         """What the root makes of the totals."""
@@ -56,30 +65,52 @@ class Sum:
 
 @dataclass(frozen=True)
 class Gather:
-    """Unmasked descriptions, one for each node held here. Everyone gets `then` of all n, in order."""
+    """Unmasked records of the type `item`, one for each local node.
+
+    The root calls `then` on all n, in order, and everyone gets its answer, of the type `reply`.
+    """
 
     items: list[Any]
     then: Callable[[list[Any]], Any]
+    item: Any
+    reply: Any
 
 
-@dataclass(frozen=True)
+@dataclass
 class Check:
-    """Every node has just ended the same check. Here are its measures, and a state to resume from."""
+    """Every node has just ended the same check. Nothing is sent, and there is no answer."""
 
-    state: State
+    iteration: int
+    final: bool  # whether training ends here
     measures: dict[str, float]
+    state: Any  # the method's own record
+    checkpoint: Any = None  # the whole job's, to resume from; the gate adds it
 
 
 Request: TypeAlias = Mix | Sum | Gather | Check
 Routine: TypeAlias = Generator[Request, Any, T]
 
 
-def intercept(talk: Routine[T], kind: type, handle: Callable[[Any], Routine[Any]]) -> Routine[T]:
-    """The same talk, with each request of this kind answered by `handle`, which may talk itself."""
+@dataclass(frozen=True)
+class Done(Generic[T]):
+    """A routine has ended with this value."""
+
+    value: T
+
+
+def advance(routine: Routine[T], answer: Any) -> Request | Done[T]:
+    """Give a routine the answer to its last request, or None to start it, and get what comes next."""
+    try:
+        return routine.send(answer)
+    except StopIteration as stop:
+        return Done(stop.value)
+
+
+def intercept(routine: Routine[T], kind: type, handle: Callable[[Any], Routine[Any]]) -> Routine[T]:
+    """The same routine, with each request of this kind answered by `handle`, which may make its own."""
     answer = None
-    while True:
-        try:
-            request = talk.send(answer)
-        except StopIteration as stop:
-            return stop.value
+    while not isinstance(request := advance(routine, answer), Done):
+        del answer  # answers and requests may be large, so neither outlives its turn
         answer = (yield from handle(request)) if isinstance(request, kind) else (yield request)
+        del request
+    return request.value

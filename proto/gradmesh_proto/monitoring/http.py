@@ -18,7 +18,6 @@ from aiohttp import web
 
 from gradmesh_proto import channels
 from gradmesh_proto.monitoring import access
-from gradmesh_proto.monitoring.access import read_token as read_token
 from gradmesh_proto.monitoring.pages import Pages, Reply
 
 log = logging.getLogger("gradmesh.http")

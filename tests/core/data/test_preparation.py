@@ -11,6 +11,8 @@ from gradmesh_core.data.labels import twins
 from gradmesh_core.data.readers import read
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.policy import Policy
+from gradmesh_core.jobs.problem import data_plan
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.split import cut, site_names
 from pooled import pooled, run
@@ -226,7 +228,10 @@ def test_sparse_rows_give_the_dense_answer(options):
 def test_holdout_scores_are_scikit_learns_on_the_rows_kept_back(frame, target):
     sites, options = thirds(frame), {"target": target, "holdout": 0.25, "seed": 4}
     result = run(sites, **options)
-    held = [Shard.of(read(rows), Spec.of(options), i).held for i, rows in enumerate(sites.values())]
+    held = [
+        Shard.of(read(rows), data_plan(Spec.of(options), Policy()), i).holdout
+        for i, rows in enumerate(sites.values())
+    ]
     model = result.model
     y = np.concatenate([model.encoding.targets(table) for table in held])
     guess = np.concatenate([model.means(model.scores(table)) for table in held])

@@ -177,6 +177,6 @@ def test_a_draw_depends_only_on_seed_site_and_number():
 
 def test_online_noise_has_the_deviation_asked_for_over_the_batchs_root():
     job = {"objective": "pl", "dimension": 20_000, "spread": 0, "algorithm": "gt-dsgd", "step": 0.01}
-    v = final_state({"a": None, "b": None}, noise=3, batch=4, tol=0, iterations=1, **job).node.v
+    v = final_state({"a": None, "b": None}, noise=3, batch=4, tol=0, iterations=1, **job).rule.v
     assert v.mean(axis=1) == pytest.approx(4 + 3 * np.sin(4), abs=0.05)
     assert np.cov(v) == pytest.approx(1.5**2 * np.eye(2), abs=0.08)

@@ -1,6 +1,5 @@
 """The update rules against a dense transcription of their equations, and what every run must keep."""
 
-import copy
 
 import numpy as np
 import pytest
@@ -9,10 +8,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import equations
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs import build
-from gradmesh_core.jobs import kinds as job
+from gradmesh_core.jobs import kinds
+from gradmesh_core.jobs.context import Checkpoint
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.methods.recipes import CURVATURE, GOSSIP
+from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
+from gradmesh_core.protocol.records import as_record
 from gradmesh_core.simulator import drive
+from gradmesh_proto import codec
 from small_jobs import Logistic, fit, weights
 
 P, STEP, K = Logistic(), 0.1, 50
@@ -124,7 +126,7 @@ def test_the_trace_has_the_talks_measures():
 
 @pytest.mark.parametrize(
     "options",
-    [{"algorithm": name} for name in (*GOSSIP, *CURVATURE)]
+    [{"algorithm": name} for name in (*GOSSIP, *SOLVERS)]
     + [
         {"algorithm": "gt", "local_steps": 3},
         {"algorithm": "gt", "mixing": "chebyshev", "l1": 0.01},
@@ -139,12 +141,12 @@ def test_resuming_from_any_check_gives_the_same_bits(options):
     network, states = build(list(P.sites), "ring"), []
 
     def run(watch=None, saved=None):
-        return drive(job.run(spec, network.mesh, dict(P.sites), saved=saved), network.operator(), watch)
+        return drive(kinds.run(spec, network.mesh, dict(P.sites), saved=saved), network.operator(), watch)
 
-    whole = run(watch=lambda check: states.append(copy.deepcopy(check.state)))
+    whole = run(watch=lambda check: states.append(codec.pack(check.checkpoint)))
     assert whole.status == "completed"
     for state in (states[0], states[3], states[-2], states[-1]):
-        resumed = run(saved=state)
+        resumed = run(saved=as_record(codec.unpack(state), Checkpoint))
         assert_array_equal(resumed.parameters, whole.parameters)
         assert_array_equal(resumed.history, whole.history)
 

@@ -88,19 +88,19 @@ def random_job(seed, algorithms, hard):
 
 def check_convergence(seed, algorithms, hard):
     sites, model, method = random_job(seed, algorithms, hard)
-    cautions = []
-    result = fit(sites, lambda check: cautions.append(check.state.caution), **model, **method)
+    dampings = []
+    result = fit(sites, lambda check: dampings.append(check.state.steps.damping), **model, **method)
     assert result.status == "converged", (model, method)
     pooled = fit(sites, **model)
     assert result.objective == pytest.approx(pooled.objective, rel=1e-9), (model, method)
-    return min(cautions)
+    return min(dampings)
 
 
 @pytest.mark.parametrize(("algorithms", "jobs"), [(["gt"], 60), (REDUCED, 20)], ids=["gt", "reduced"])
 def test_random_jobs_converge_untuned_and_seldom_back_off(algorithms, jobs):
-    cautions = np.array([check_convergence(seed, algorithms, hard=False) for seed in range(jobs)])
-    assert (cautions < 1).mean() <= 0.1
-    assert cautions.min() >= 1 / 4
+    dampings = np.array([check_convergence(seed, algorithms, hard=False) for seed in range(jobs)])
+    assert (dampings < 1).mean() <= 0.1
+    assert dampings.min() >= 1 / 4
 
 
 @pytest.mark.soak

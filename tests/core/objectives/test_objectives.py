@@ -6,14 +6,14 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import logsumexp
 
+from gradmesh_core.families import FAMILIES
 from gradmesh_core.objectives import design
 from gradmesh_core.objectives.base import Sample
 from gradmesh_core.objectives.functions import FUNCTIONS
-from gradmesh_core.objectives.losses import LOSSES
 from small_jobs import objective, sites_of
 
 SIZES = [40, 9, 9, 22]
-families = pytest.mark.parametrize("family", LOSSES)
+families = pytest.mark.parametrize("family", FAMILIES)
 layouts = pytest.mark.parametrize("layout", ["dense", "sparse"])
 
 

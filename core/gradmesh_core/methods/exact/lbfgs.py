@@ -1,45 +1,60 @@
-"""L-BFGS, and with L1 its orthant-wise form. Only the root keeps the history."""
+"""L-BFGS, and with L1 its orthant-wise form."""
 
 import numpy as np
+from msgspec import Struct
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.methods.exact.line_search import Descent
-from gradmesh_core.protocol.records import State
+from gradmesh_core.methods.exact.solver import Point, Solver, Stop
+from gradmesh_core.objectives.base import Objective
 
 HISTORY = 5_000_000  # numbers in each half of the history, which has from 5 to 50 pairs
 
 
-class LBFGS(Descent):
+class LBFGSState(Struct, tag=True):
+    moves: list[Array] = []  # of x, between accepted points
+    changes: list[Array] = []  # of the gradient, along those moves
+    orthant: Array | None = None  # with L1: the sign that each coordinate must keep, or 0 if it is free
+
+
+class LBFGS(Solver[LBFGSState]):
     """It stops when ‖∇F‖, or with L1 the proximal residual, is under tol."""
 
-    most_iterations = 20_000
+    max_iterations = 20_000
 
-    def advance(self, s: State, x: Array, gradient: Array, *curvature: Array) -> str | None:
-        s.direction = None  # at a million parameters, every vector held counts
-        if "base" not in s:
-            s.moves, s.changes = [], []
-        elif (move := x - s.base) @ (change := gradient - s.gradient) > 0:
+    def init(self) -> LBFGSState:
+        return LBFGSState()
+
+    def update(
+        self,
+        state: LBFGSState,
+        f: Objective,
+        point: Point,
+        previous: Point | None,
+        hessian: Array | None,
+        tol: float,
+    ) -> Array | Stop:
+        x = point.x
+        gradient = point.gradient
+        penalty = f.penalty
+        if previous and (move := x - previous.x) @ (change := gradient - previous.gradient) > 0:
             keep = min(max(HISTORY // len(x), 5), 50) - 1
-            s.moves, s.changes = [*s.moves[-keep:], move], [*s.changes[-keep:], change]
-        s.base = x
-        if s.norm < self.tol * self.f.scale:
-            return "converged"
-        pairs, penalty = list(zip(s.moves, s.changes, strict=True)), self.f.penalty
+            state.moves = [*state.moves[-keep:], move]
+            state.changes = [*state.changes[-keep:], change]
+        if point.norm < tol * f.scale:
+            return Stop("converged", x)
+        pairs = list(zip(state.moves, state.changes, strict=True))
         # A standardised column's curvature is near 1, plus its share of the ridge.
         diagonal = 1 / (1 + penalty.ridge)
         if not penalty.l1:
-            s.direction = -two_loop(gradient, pairs, diagonal)
-            return None
+            return -two_loop(gradient, pairs, diagonal)
         # The slope on the side that each coordinate can move to; one at zero stays there unless it pays.
         slope = np.where(x == 0, penalty.prox(gradient, 1.0), gradient + penalty.lasso * np.sign(x))
         free = (x != 0) | (slope != 0)
-        s.direction = -two_loop(slope, [(move * free, change * free) for move, change in pairs], diagonal)
-        s.orthant = np.where(x == 0, -np.sign(slope), np.sign(x)) * (penalty.lasso > 0)
-        return None
+        state.orthant = np.where(x == 0, -np.sign(slope), np.sign(x)) * (penalty.lasso > 0)
+        return -two_loop(slope, [(move * free, change * free) for move, change in pairs], diagonal)
 
-    def trial(self, s: State) -> Array:
-        x = super().trial(s)
-        return np.where(x * s.orthant < 0, 0.0, x) if self.f.penalty.l1 else x
+    def project(self, state: LBFGSState, x: Array) -> Array:
+        return x if state.orthant is None else np.where(x * state.orthant < 0, 0.0, x)
 
 
 def two_loop(gradient: Array, pairs: list[tuple[Array, Array]], diagonal: Array | float) -> Array:
@@ -47,7 +62,8 @@ def two_loop(gradient: Array, pairs: list[tuple[Array, Array]], diagonal: Array 
     usable = [(move, change, sy) for move, change in pairs if (sy := float(move @ change)) > 0]
     if not usable:
         return diagonal * gradient / max(1.0, float(np.linalg.norm(gradient)))
-    q, alphas = gradient.copy(), []
+    q = gradient.copy()
+    alphas = []
     for move, change, sy in reversed(usable):
         alphas.append(alpha := move @ q / sy)
         q -= alpha * change

@@ -1,38 +1,53 @@
 """Newton's method, x⁺ = x − H⁻¹∇F, and with L1 the proximal Newton method."""
 
 import numpy as np
+from msgspec import Struct
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.methods.exact.line_search import Descent
-from gradmesh_core.objectives.supervised import LinearModel, square, triangle
-from gradmesh_core.protocol.records import State
+from gradmesh_core.methods.exact.solver import Point, Solver, Stop
+from gradmesh_core.objectives.base import Objective
+from gradmesh_core.objectives.supervised import LinearModel
+
+MAX_FLAT_STEPS = 3
 
 
-class Newton(Descent):
+class NewtonState(Struct, tag=True):
+    flat_steps: int = 0  # in a row, that promised no fall in F beyond rounding
+
+
+class Newton(Solver[NewtonState]):
     """It stops when its step moves no coefficient by more than tol·max(1, |w|), and takes that step."""
 
-    f: LinearModel
-    most_iterations = 200
+    max_iterations = 200
+    needs_hessian = True
 
-    def curvature(self, x: Array) -> list[Array]:
-        return [triangle(self.f.hessian(x))]
+    def init(self) -> NewtonState:
+        return NewtonState()
 
-    def advance(self, s: State, x: Array, gradient: Array, *curvature: Array) -> str | None:
-        f, hessian = self.f, self.f.regular(square(curvature[0]) / self.n)
+    def update(
+        self,
+        state: NewtonState,
+        f: Objective,
+        point: Point,
+        previous: Point | None,
+        hessian: Array | None,
+        tol: float,
+    ) -> Array | Stop:
+        assert isinstance(f, LinearModel) and hessian is not None
+        x = point.x
+        hessian = f.penalised_hessian(hessian)
         if f.penalty.l1:
-            step = lasso(hessian, gradient, x, np.broadcast_to(f.penalty.lasso, x.shape)) - x
+            step = lasso(hessian, point.gradient, x, np.broadcast_to(f.penalty.lasso, x.shape)) - x
         else:
-            step = -solve(hessian, gradient)
-        s.base, s.direction = x, step
-        if relative_size(step, x) < self.tol:
-            s.base = x + step
-            return "converged"
+            step = -solve(hessian, point.gradient)
+        if relative_size(step, x) < tol:
+            return Stop("converged", x + step)
         # Steps that no longer change the objective are rounding noise if tiny, and separation if large.
-        gain = -float(gradient @ step) + f.penalty.sharp(x) - f.penalty.sharp(x + step)
-        s.futile = getattr(s, "futile", 0) + 1 if gain < 1e-14 * f.scale else 0
-        if s.futile >= 3 and self.tol:
-            return "converged" if relative_size(step, x) < 1e-6 or f.penalty.l1 else "not_converged"
-        return None
+        fall = -float(point.gradient @ step) + f.penalty.l1_value(x) - f.penalty.l1_value(x + step)
+        state.flat_steps = state.flat_steps + 1 if fall < 1e-14 * f.scale else 0
+        if state.flat_steps >= MAX_FLAT_STEPS and tol:
+            return Stop("converged" if relative_size(step, x) < 1e-6 or f.penalty.l1 else "not_converged", x)
+        return step
 
 
 def relative_size(step: Array, x: Array) -> float:
@@ -54,12 +69,13 @@ def lasso(hessian: Array, gradient: Array, x: Array, weights: Array) -> Array:
     the first zero on the way there. Each lowers the objective, and the solve makes the answer exact.
     """
     H = hessian + np.diag(1e-10 * np.diag(hessian) + 1e-18)  # aliased columns have no single answer
-    z, slope = x.copy(), gradient.copy()
+    z = x.copy()
+    slope = gradient.copy()
     for _ in range(100):
         before = np.sign(z)
         for j in np.flatnonzero((z != 0) | (np.abs(slope) > weights)).tolist():
-            pulled = H[j, j] * z[j] - slope[j]
-            new = np.sign(pulled) * max(abs(pulled) - weights[j], 0.0) / H[j, j]
+            unshrunk = H[j, j] * z[j] - slope[j]
+            new = np.sign(unshrunk) * max(abs(unshrunk) - weights[j], 0.0) / H[j, j]
             slope += H[j] * (new - z[j])
             z[j] = new
         settled = np.array_equal(before, np.sign(z))

@@ -4,120 +4,181 @@ A check is two Sums. The first gives the nodes' average; the second, the true F 
 nodes are from it, and their curvature. Checks fall on iteration counts, never on the clock.
 """
 
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from msgspec import Struct
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.graphs.mesh import Mesh
-from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.methods.gossip import estimators, mixing
-from gradmesh_core.methods.gossip.estimators import Oracle
-from gradmesh_core.methods.gossip.node import Node
+from gradmesh_core.methods.gossip import mixing
+from gradmesh_core.methods.gossip.adaptive import AdaptiveState
+from gradmesh_core.methods.gossip.curvature import Curvature
+from gradmesh_core.methods.gossip.node import Node, NodeState
+from gradmesh_core.methods.gossip.oracle import Oracle, OracleState
+from gradmesh_core.methods.gossip.plan import GossipPlan
+from gradmesh_core.methods.gossip.plugin import PluginState
+from gradmesh_core.methods.gossip.rules import CorrectionState, Iterate, TrackingState
 from gradmesh_core.methods.gossip.sampling import Sampler
-from gradmesh_core.methods.gossip.steps import Steps
-from gradmesh_core.methods.gossip.stopping import BACK, BETTER, GO, SLOWER, Watch
-from gradmesh_core.methods.measures import measures
-from gradmesh_core.methods.recipes import Plan
-from gradmesh_core.objectives.base import Objective
-from gradmesh_core.protocol.records import State
+from gradmesh_core.methods.gossip.steps import Secant, StepState, TheoryState
+from gradmesh_core.methods.gossip.stopping import FINAL, History, Reading, Verdict
+from gradmesh_core.methods.measures import Status, measures
+from gradmesh_core.objectives.base import Objective, Sample
 from gradmesh_core.protocol.requests import Check, Routine, Sum
+
+
+class RootState(Struct):
+    """What only the root remembers."""
+
+    history: History
+    secant: Secant | None = None
+
+
+class GossipState(Struct, tag=True):
+    x: Array  # the nodes' average at the last check, and at the end the answer
+    rule: Iterate | TrackingState | CorrectionState | PluginState
+    node: NodeState
+    steps: StepState | TheoryState | AdaptiveState
+    k: int = 0  # iterations in the whole run
+    checks: int = 0
+    status: Status | None = None
+    measures: dict[str, float] = {}
+    root: RootState | None = None
+
+
+class Review(Struct, frozen=True):
+    """From the root to every site, at the end of a check."""
+
+    verdict: Verdict
+    curvature: Curvature
+    measures: dict[str, float]
 
 
 class Gossip:
     def __init__(
-        self, spec: Spec, plan: Plan, mesh: Mesh, f: Objective, held: list[int], rows: list[int]
+        self, plan: GossipPlan, f: Objective, mesh: Mesh, local_nodes: list[int], rows: list[int]
     ) -> None:
-        self.spec, self.plan, self.mesh, self.f, self.held = spec, plan, mesh, f, held
-        self.order = mixing.chebyshev_order(spec.mixing, mesh)
-        mixed = mixing.as_mixed(mesh, self.order)
-        self.steps = Steps(spec, plan, mixed, f)
-        self.watch = Watch(plan, self.steps.automatic, spec.iterations is None, mixed.lam, f.scale)
-        sampler = Sampler(f, held, spec.seed, plan.batch, plan.noise)
-        self.probes = Sampler(f, held, spec.seed + 2**53, plan.batch, plan.noise)
-        batch_cost = np.minimum(rows, plan.batch).mean() if plan.noise is None and any(rows) else plan.batch
-        oracle = Oracle(f, sampler, plan.inner, plan.beta, max(sum(rows) / mesh.n, 1), float(batch_cost))
-        averages = spec.inner_end == "average" and plan.estimator in (estimators.svrg, estimators.sarah)
-        self.node = Node(State(), oracle, plan.estimator, mesh.n, spec.local_steps, averages=averages)
+        self.plan = plan
+        self.f = f
+        self.mesh = mesh
+        self.local_count = len(local_nodes)
+        sampling = plan.sampling
+        self.sampler = Sampler(f, local_nodes, sampling.seed, sampling.batch, sampling.noise)
+        # Checks draw from a seed that no job can have, so they never see the method's own samples.
+        self.probes = Sampler(f, local_nodes, sampling.seed + 2**53, sampling.batch, sampling.noise)
+        self.shard_cost = max(sum(rows) / mesh.n, 1)
+        draws_rows = sampling.noise is None and any(rows)
+        self.batch_cost = float(np.minimum(rows, sampling.batch).mean() if draws_rows else sampling.batch)
 
-    def run(self, s: State) -> Routine[None]:
+    def init(self) -> GossipState:
+        start = self.f.start
+        return GossipState(start, Iterate(self._at_every_node(start)), NodeState(), self.plan.steps.init())
+
+    def run(self, s: GossipState) -> Routine[None]:
         """Train until `s.status` is set. The answer is then `s.x`."""
-        if "k" not in s:
-            vars(s).update(k=0, checks=0, L=0.0, mu=0.0, caution=1.0, best=self.f.start, node=None)
-            self._start_from(s, self.f.start)
-            yield from self._check(s, s.node.x)
+        plan = self.plan
+        if s.checks == 0:
+            yield from self._check(s, s.rule.x)
         while s.status is None:
-            momentum = s.momentum if s.momentum or self.steps.adds_momentum else None
-            node, before = replace(self.node, state=s.node, momentum=momentum), s.node.x
-            for k in range(s.k, until := min(s.k + self._gap(s.k), self.plan.iterations)):
-                node.step, before = self.steps.at(s, k) / (1 - s.momentum), s.node.x
-                iteration = self.plan.method(s.node, node)
-                yield from (
-                    mixing.accelerated(iteration, self.mesh.lam, self.order) if self.order > 1 else iteration
-                )
+            node = self._node(s)
+            if s.node.k == 0:
+                s.rule = plan.rule.init(s.rule.x, node)
+            until = min(s.k + self._iterations_to_next_check(s.k), plan.stopping.iterations)
+            for k in range(s.k, until):
+                node.step = plan.steps.schedule.at(s.steps, k) / (1 - node.momentum)
+                before = s.rule.x
+                iteration = plan.rule.update(s.rule, node)
+                if plan.chebyshev_order > 1:
+                    iteration = mixing.accelerated(iteration, self.mesh.lam, plan.chebyshev_order)
+                yield from iteration
                 s.node.k += 1
             s.k = until
             yield from self._check(s, before)
 
-    def _start_from(self, s: State, x: Array) -> None:
-        """The method begins anew, but never draws a sample again or forgets the work done."""
-        drawn, spent = (s.node.first_draw + s.node.calls, s.node.spent) if s.node else (0, 0.0)
-        s.node = State(
-            x=np.tile(x, (len(self.held), 1)), k=0, calls=0, survived=False, first_draw=drawn, spent=spent
+    def _node(self, s: GossipState) -> Node:
+        plan = self.plan
+        sampling = plan.sampling
+        costs = self.shard_cost, self.batch_cost
+        return Node(
+            state=s.node,
+            oracle=Oracle(self.f, self.sampler, sampling.inner, sampling.beta, *costs, s.node.oracle),
+            estimator=plan.estimator,
+            optimiser=plan.optimiser,
+            nodes=self.mesh.n,
+            local_steps=plan.local_steps,
+            averages=plan.averages,
+            momentum=s.steps.momentum,
         )
 
-    def _gap(self, k: int) -> int:
-        """A check costs a few full gradients and rounds, so checks grow rarer as the run grows longer."""
-        if self.spec.check_every:
-            return self.spec.check_every
-        rounds, decides = 4 * self.mesh.height, self.plan.tol or self.steps.automatic
-        first = 25 if len(self.f.start) > 10_000 else 10  # masking so many numbers costs five iterations
-        wide, most = (k // 5, 250) if decides else (max(k, first), 250 if k < 1000 else 1000)
-        return max(10, rounds, self.plan.epoch, min(wide, max(most, 10 * rounds)))
+    def _at_every_node(self, x: Array) -> Array:
+        return np.tile(x, (self.local_count, 1))
 
-    def _check(self, s: State, before: Array) -> Routine[None]:
+    def _iterations_to_next_check(self, k: int) -> int:
+        """A check costs a few full gradients and rounds, so checks grow rarer as the run grows longer."""
+        plan = self.plan
+        if plan.check_every:
+            return plan.check_every
+        if plan.stopping.tol or plan.steps.adaptive:
+            wanted = k // 5
+            cap = 250
+        else:  # the checks only report; masking a large model costs about five iterations
+            wanted = max(k, 25 if len(self.f.start) > 10_000 else 10)
+            cap = 250 if k < 1000 else 1000
+        rounds = 4 * self.mesh.height
+        epoch = plan.sampling.epoch if plan.estimator.samples else 1
+        return max(10, rounds, epoch, min(wanted, max(cap, 10 * rounds)))
+
+    def _check(self, s: GossipState, before: Array) -> Routine[None]:
         """`before` is x one iteration ago."""
-        f, x, n = self.f, s.node.x, self.mesh.n
-        tracks = "y" in s.node and np.shape(s.node.y) == x.shape
-        own = [x, s.node.y] if tracks else [x]
-        means = yield Sum(*own, then=lambda *totals: [(total / n).astype(x.dtype) for total in totals])
+        f = self.f
+        steps = self.plan.steps
+        x = s.rule.x
+        own = [x] if (y := s.rule.tracker()) is None else [x, y]
+        means = yield Sum(*own, then=lambda *sums: [(total / self.mesh.n).astype(x.dtype) for total in sums])
+        s.x = means[0]
         pairs = [(x, before), *zip(own, means, strict=True)]
-        errors = [np.square(mine - other).sum(axis=1, dtype=float) for mine, other in pairs]
-        s.x, everywhere = means[0], np.tile(means[0], (len(x), 1))
+        distances = [np.square(mine - other).sum(axis=1, dtype=float) for mine, other in pairs]
+
+        everywhere = self._at_every_node(s.x)
         buffers = f.buffers  # a check must not move them
         values, gradients = f.loss(everywhere)
-        steep = L = np.zeros(len(x))
-        if self.steps.needs_curvature(s):
-            sample = None if self.plan.estimator is estimators.full else self.probes(s.checks)
-            steep, L = self.steps.curvature(s, everywhere, f.penalty.added_to(gradients, everywhere), sample)
+        steepest, L = steps.measure(s.steps, everywhere, gradients, partial(self._probe, s.checks))
         if buffers is not None:
             f.set_buffers(buffers)
-        said = yield Sum(values, gradients, steep, *errors, peak=L, then=partial(self._judge, s))
+        review: Review = yield Sum(
+            values, gradients, steepest, *distances, peak=L, then=partial(self._review, s), reply=Review
+        )
 
-        verdict, s.measures, s.checks = said["verdict"], said["measures"], s.checks + 1
-        s.status = None if verdict in (GO, BETTER, SLOWER, BACK) else verdict
-        if verdict == BETTER and self.steps.automatic:
-            s.best = s.x
-        if verdict == BACK:
-            self.steps.back_off(s)
-            self._start_from(s, s.best)
-        else:
-            s.caution /= 2 if verdict == SLOWER else 1
-            s.node.survived = s.node.k > 0
-            self.steps.update(s, **said["curvature"])
-        yield Check(s, s.measures | {"step": self.steps.at(s, s.k), "gradients": s.node.spent})
+        s.checks += 1
+        s.measures = review.measures
+        s.status = cast(Status, review.verdict) if review.verdict in FINAL else None
+        restart = steps.update(s.steps, review.verdict, review.curvature, s.x, s.node.k)
+        if restart is not None:
+            done = s.node.oracle
+            s.rule = Iterate(self._at_every_node(restart))
+            s.node = NodeState(oracle=OracleState(0, done.first_draw + done.calls, done.gradients))
+        extras = {"step": steps.schedule.at(s.steps, s.k), "gradients": s.node.oracle.gradients}
+        yield Check(s.k, s.status is not None, s.measures | extras, s)
 
-    def _judge(self, s: State, loss: Array, gradient: Array, steep: Array, *rest: Any) -> dict[str, Any]:
-        f, n = self.f, self.mesh.n
-        *errors, L = rest
+    def _probe(self, number: int) -> Sample | None:
+        return self.probes(number) if self.plan.estimator.samples else None
+
+    def _review(self, s: GossipState, loss: Array, gradient: Array, steepest: Array, *rest: Any) -> Review:
+        """At the root, with the second Sum's totals."""
+        f = self.f
+        n = self.mesh.n
+        *distances, L = rest
         objective = float(loss) / n + f.penalty.value(s.x)
         gradient = f.penalty.added_to(gradient / n, s.x)
         norm = f.penalty.stationarity(s.x, gradient)
-        motion, *errors = (float(error) / n for error in errors)
-        return {
-            "verdict": self.watch.verdict(s, objective, norm, errors[0] ** 0.5, motion**0.5),
-            "curvature": {"L": L, "typical": float(steep) / n, "mu": self.steps.flattest(s, gradient)},
-            "measures": measures(f, s.k, s.x, objective, norm, *errors),
-        }
+        motion, *errors = (float(distance) / n for distance in distances)
+
+        root = s.root = s.root or RootState(self.plan.stopping.init(objective))
+        error = max(norm / f.scale, errors[0] ** 0.5)
+        reading = Reading(s.k, objective, error, motion**0.5, s.steps.momentum)
+        verdict = self.plan.stopping.update(root.history, reading)
+        mu, secant = self.plan.steps.flattest(s.steps, root.secant, s.x, gradient)
+        root.secant = None if verdict == "restart" else secant
+        curvature = Curvature(L, float(steepest) / n, mu)
+        return Review(verdict, curvature, measures(f, s.k, s.x, objective, norm, *errors))

@@ -32,14 +32,16 @@ def as_mixed(mesh: Mesh, order: int) -> Mesh:
 
 def chebyshev(z: Array, lam: float, order: int) -> Routine[Array]:
     """z_{k+1} = ω W z_k + (1 − ω) z_{k−1}: the three-term recurrence, scaled so that nothing overflows."""
-    before, z, omega = z, (yield Mix(z)), 2.0
+    before = z
+    z = yield Mix(z)
+    omega = 2.0
     for _ in range(order - 1):
         omega = 1 / (1 - lam**2 * omega / 4)
         before, z = z, before + omega * ((yield Mix(z)) - before)
     return z
 
 
-def accelerated(talk: Routine[None], lam: float, order: int) -> Routine[None]:
+def accelerated(iteration: Routine[None], lam: float, order: int) -> Routine[None]:
     """The same iteration, with every Mix in it a Chebyshev one."""
 
     def mix(request: Mix) -> Routine[Any]:
@@ -49,4 +51,4 @@ def accelerated(talk: Routine[None], lam: float, order: int) -> Routine[None]:
         answer = tuple(part.reshape(array.shape) for part, array in zip(parts, request.arrays, strict=True))
         return answer[0] if len(answer) == 1 else answer
 
-    return intercept(talk, Mix, mix)
+    return intercept(iteration, Mix, mix)

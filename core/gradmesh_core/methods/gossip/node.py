@@ -2,46 +2,62 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from msgspec import Struct, field
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.methods.gossip.estimators import Estimator, Oracle
+from gradmesh_core.methods.gossip.estimators import Estimator, EstimatorState
+from gradmesh_core.methods.gossip.optimisers import Optimiser, OptimiserState
+from gradmesh_core.methods.gossip.oracle import Oracle, OracleState
 from gradmesh_core.protocol.records import State
 from gradmesh_core.protocol.requests import Routine
 
 
+class NodeState(Struct):
+    k: int = 0  # iterations since the method last started
+    oracle: OracleState = field(default_factory=OracleState)
+    estimator: EstimatorState = None
+    optimiser: OptimiserState = None
+    inner_total: Array | None = None  # of this inner loop's iterates, if it ends at their average
+
+
 @dataclass
 class Node:
-    """The nodes held here. Arrays have one row for each."""
+    """The local nodes. Arrays have one row for each."""
 
-    state: State
+    state: NodeState
     oracle: Oracle
-    estimator: Estimator
+    estimator: Estimator[Any]
+    optimiser: Optimiser[Any]
     nodes: int  # n, in the whole network
-    local_steps: int = 1
-    momentum: float | None = None  # this iteration's β, in a run that may have any
-    averages: bool = False  # whether an inner loop ends at its average
+    local_steps: int
+    averages: bool  # whether an inner loop ends at its average
+    momentum: float  # this iteration's β
     step: float = 0.0  # this iteration's; with momentum, a/(1 − β)
 
     def gradient(self, x: Array) -> Array:
-        """The job's estimate v of each node's own gradient at x; with momentum, m⁺ = βm + (1 − β)v."""
+        """The job's estimate of each node's own gradient at x, with any momentum."""
         s = self.state
-        v = self.estimator(s, self.oracle, x)
-        if self.momentum is not None:
-            v = s.velocity = self.momentum * (s.velocity if s.calls else 0) + (1 - self.momentum) * v
-        s.calls += 1
-        return v
+        if s.oracle.calls == 0:
+            v, s.estimator = self.estimator.init(self.oracle, x)
+            s.optimiser = self.optimiser.init(v)
+        else:
+            v = self.estimator.update(s.estimator, self.oracle, x)
+        s.oracle.calls += 1
+        return self.optimiser.update(s.optimiser, v, self.momentum)
 
     def settle(self, x: Array) -> Array:
         """Finish a new iterate: L1's proximal step, and the end of an averaged inner loop."""
         x = self.oracle.objective.penalty.prox(x, self.step)
         if self.averages:
-            s, inner = self.state, self.oracle.inner
-            s.inner_total = s.inner_total + x if s.k % inner else x
+            s = self.state
+            inner = self.oracle.inner
+            s.inner_total = total = s.inner_total + x if s.k % inner else x
             if (s.k + 1) % inner == 0:
-                return s.inner_total / inner
+                return total / inner
         return x
 
 
 Method: TypeAlias = Callable[[State, Node], Routine[None]]
-"""One iteration, which replaces `s.x`. `s.k` counts the earlier ones; keep anything else in `s` too."""
+"""A plug-in: one iteration, which replaces `s.x`. `s.k` counts the earlier ones; any other name is free."""

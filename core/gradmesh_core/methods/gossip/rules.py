@@ -3,64 +3,119 @@
 In every form of tracking, the mean of y over the nodes equals the mean of the latest v.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
 import numpy as np
+from msgspec import Struct
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.methods.gossip.node import Method, Node
-from gradmesh_core.protocol.records import State
+from gradmesh_core.methods.gossip.node import Node
 from gradmesh_core.protocol.requests import Mix, Routine
 
 
-def local(s: State, node: Node) -> Routine[None]:
+class Iterate(Struct, tag=True):
+    """The state of a rule that remembers only x, and of any rule before its first iteration."""
+
+    x: Array
+
+    def tracker(self) -> Array | None:
+        return None
+
+
+class TrackingState(Iterate):
+    y: Array  # the tracker
+    v: Array  # the latest estimate
+
+    def tracker(self) -> Array:
+        return self.y
+
+
+class CorrectionState(Iterate):
+    c: Array  # what a node adds to its gradient, to follow the network's
+
+
+S = TypeVar("S", bound=Iterate)
+
+
+@dataclass(frozen=True)
+class Rule(Generic[S]):
+    form: str  # the recursion whose stability bounds the step; see `theory.stable_step`
+    init: Callable[[Array, Node], S]
+    update: Callable[[S, Node], Routine[None]]
+    mixes: bool = True  # it talks to neighbours
+    tracks: bool = False  # with exact gradients, its limit is a stationary point of F
+    stable_with_momentum: bool = False  # so the adaptive step may add some
+    with_local_steps: "Rule[Any] | None" = None  # the rule that takes its place then
+
+
+def only_x(x: Array, node: Node) -> Iterate:
+    return Iterate(x)
+
+
+def from_first_gradient(x: Array, node: Node) -> TrackingState:
+    """y₀ = v₀"""
+    v = node.gradient(x)
+    return TrackingState(x, v, v)
+
+
+def from_zero(x: Array, node: Node) -> TrackingState:
+    """y₀ = v⁻ = 0"""
+    zero = np.zeros_like(x)
+    return TrackingState(x, zero, zero)
+
+
+def no_correction(x: Array, node: Node) -> CorrectionState:
+    """c₀ = 0"""
+    return CorrectionState(x, np.zeros_like(x))
+
+
+def local(s: Iterate, node: Node) -> Routine[None]:
     """x⁺ = x − a v"""
     s.x = _descend(s.x, node, 0.0)
     yield from ()
 
 
-def dgd(s: State, node: Node) -> Routine[None]:
+def dgd(s: Iterate, node: Node) -> Routine[None]:
     """x⁺ = Wx − a v"""
     v = node.gradient(s.x)
     s.x = node.settle((yield Mix(s.x)) - node.step * v)
 
 
-def cta(s: State, node: Node) -> Routine[None]:
-    """x⁺ = Wx − a y;  y⁺ = Wy + v⁺ − v;  y₀ = v₀"""
-    if s.k == 0:
-        s.y = s.v = node.gradient(s.x)
+def cta(s: TrackingState, node: Node) -> Routine[None]:
+    """x⁺ = Wx − a y;  y⁺ = Wy + v⁺ − v"""
     x, y = yield Mix(s.x, s.y)
     s.x = node.settle(x - node.step * s.y)
     v = node.gradient(s.x)
-    s.y, s.v = y + (v - s.v), v
+    s.y = y + (v - s.v)
+    s.v = v
 
 
-def semi_atc(s: State, node: Node) -> Routine[None]:
-    """x⁺ = W(x − a y);  y⁺ = Wy + v⁺ − v;  y₀ = v₀"""
-    if s.k == 0:
-        s.y = s.v = node.gradient(s.x)
+def semi_atc(s: TrackingState, node: Node) -> Routine[None]:
+    """x⁺ = W(x − a y);  y⁺ = Wy + v⁺ − v"""
     x, y = yield Mix(s.x - node.step * s.y, s.y)
     s.x = node.settle(x)
     v = node.gradient(s.x)
-    s.y, s.v = y + (v - s.v), v
+    s.y = y + (v - s.v)
+    s.v = v
 
 
-def atc(s: State, node: Node) -> Routine[None]:
-    """y⁺ = W(y + v − v⁻);  x⁺ = W(x − a y⁺);  y₀ = v⁻ = 0. The talk's Algorithm 1."""
-    if s.k == 0:
-        s.y = s.v = np.zeros_like(s.x)
+def atc(s: TrackingState, node: Node) -> Routine[None]:
+    """y⁺ = W(y + v − v⁻);  x⁺ = W(x − a y⁺). The talk's Algorithm 1."""
     v = node.gradient(s.x)
-    s.y, s.v = (yield Mix(s.y + (v - s.v))), v
+    s.y = yield Mix(s.y + (v - s.v))
+    s.v = v
     s.x = node.settle((yield Mix(s.x - node.step * s.y)))
 
 
-def local_dgd(s: State, node: Node) -> Routine[None]:
+def local_dgd(s: Iterate, node: Node) -> Routine[None]:
     """K steps x −= a v, and then x⁺ = W x_end."""
     s.x = yield Mix(_descend(s.x, node, 0.0))
 
 
-def local_tracking(s: State, node: Node) -> Routine[None]:
-    """K steps x −= a(v + c). With z = (x_start − x_end)/(Ka):  c⁺ = c − z + Wz;  x⁺ = W x_end;  c₀ = 0."""
-    if s.k == 0:
-        s.c = np.zeros_like(s.x)
+def local_tracking(s: CorrectionState, node: Node) -> Routine[None]:
+    """K steps x −= a(v + c). With z = (x_start − x_end)/(Ka):  c⁺ = c − z + Wz;  x⁺ = W x_end."""
     end = _descend(s.x, node, s.c)
     z = (s.x - end) / (node.local_steps * node.step)
     s.x, mixed = yield Mix(end, z)
@@ -73,4 +128,14 @@ def _descend(x: Array, node: Node, correction: Array | float) -> Array:
     return x
 
 
-FORMS: dict[str, Method] = {"cta": cta, "semi-atc": semi_atc, "atc": atc}
+def _tracking(form: str, init: Any, update: Any, with_local_steps: Rule[Any] | None = None) -> Rule[Any]:
+    return Rule(form, init, update, tracks=True, stable_with_momentum=True, with_local_steps=with_local_steps)
+
+
+LOCAL = Rule("local", only_x, local, mixes=False)
+DGD = Rule("dgd", only_x, dgd, with_local_steps=Rule("dgd", only_x, local_dgd))
+LOCAL_TRACKING = _tracking("semi-atc", no_correction, local_tracking)
+CTA = _tracking("cta", from_first_gradient, cta, LOCAL_TRACKING)
+SEMI_ATC = _tracking("semi-atc", from_first_gradient, semi_atc, LOCAL_TRACKING)
+ATC = _tracking("atc", from_zero, atc, LOCAL_TRACKING)
+FORMS = {rule.form: rule for rule in (CTA, SEMI_ATC, ATC)}

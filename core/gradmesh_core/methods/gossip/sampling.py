@@ -15,10 +15,18 @@ AHEAD = 2048  # numbers that a node draws at once; seeding a generator costs as 
 class Sampler:
     """Minibatches for a finite sum; Gaussian noise of deviation `noise` for an online measurement."""
 
-    def __init__(self, f: Objective, held: Sequence[int], seed: int, batch: int, noise: float | None) -> None:
-        self.held, self.seed, self.batch, self.noise = held, seed, batch, noise
-        self.rows, self.size, self.dtype = f.rows, len(f.start), f.start.dtype
-        self._page, self._drawn = -1, np.zeros(0)
+    def __init__(
+        self, f: Objective, local_nodes: Sequence[int], seed: int, batch: int, noise: float | None
+    ) -> None:
+        self.local_nodes = local_nodes
+        self.seed = seed
+        self.batch = batch
+        self.noise = noise
+        self.rows = f.rows
+        self.size = len(f.start)
+        self.dtype = f.start.dtype
+        self._page = -1
+        self._drawn = np.zeros(0)
         if f.rows is not None:
             sizes = np.minimum(f.rows, batch)[:, None]
             self.weights = (np.arange(batch) < sizes) / sizes
@@ -34,7 +42,7 @@ class Sampler:
         count = max(AHEAD // width, 1)
         page, line = divmod(number, count)
         if page != self._page:
-            generators = (np.random.default_rng([self.seed, site, page, 5]) for site in self.held)
+            generators = (np.random.default_rng([self.seed, site, page, 5]) for site in self.local_nodes)
             self._drawn = np.stack([draw(rng, i, count) for i, rng in enumerate(generators)], axis=1)
             self._page = page
         return self._drawn[line]
@@ -46,7 +54,8 @@ class Sampler:
     def _batches(self, rng: np.random.Generator, i: int, count: int) -> Array:
         """Uniform subsets: no batch repeats a row, as a repeat would corrupt SAGA's running mean."""
         assert self.rows is not None
-        m, b = int(self.rows[i]), self.batch
+        m = int(self.rows[i])
+        b = self.batch
         if m <= 4 * b:
             shuffled = rng.permuted(np.tile(np.arange(m), (count, 1)), axis=1)
             return shuffled[:, np.arange(b) % m]

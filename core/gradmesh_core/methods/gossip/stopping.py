@@ -1,102 +1,182 @@
-"""The root's verdict at each check of a gossip method: go on, stop, or take a smaller step."""
+"""The root's verdict at each check of a gossip method: go on, stop, or take a smaller step.
+
+`StoppingRule.observe` turns a check's numbers and the run's history into `Evidence`. The first row of
+`VERDICTS` that the evidence meets then decides.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from gradmesh_core.methods.recipes import Plan
-from gradmesh_core.protocol.records import State
+from msgspec import Struct
 
-GO, BETTER, SLOWER, BACK = "go", "better", "slower", "back"  # any other verdict is a final status
-MOST_RETREATS = 40
-FIRST_FORECAST = 4_000  # iterations
+from gradmesh_core.methods.measures import Status
+
+Verdict: TypeAlias = Literal["go", "better", "slow_down", "restart"] | Status
+FINAL = get_args(Status)
+
+MAX_BACK_OFFS = 40
+FIRST_FORECAST = 4_000  # the iteration from which a slow run may be given up
+RISE = 1  # over the first objective, as a multiple of it, that counts as a blow-up
+WILD_RISE = 1e6  # the same, where the objective may yet come down again
+SHORT_STALL = 2, 4  # checks in a row with no progress, and that time in units of the run's memory
+LONG_STALL = 5, 25
 
 
 @dataclass(frozen=True)
-class Watch:
-    """It remembers, in the root's state, the first objective and the best objective and error so far."""
+class Evidence:
+    blew_up: bool = False  # the objective is not finite, or far above where it began
+    accurate: bool = False  # the gradient and the disagreement are under `tol`
+    may_back_off: bool = False  # the step is ours to lower, and there is time to try again
+    stalled: bool = False  # no progress for a short while, which noise does not explain
+    stuck: bool = False  # none for a long while, in a run that should end soon
+    moving: bool = False  # the last iteration moved the nodes by more than rounding
+    worse: bool = False  # a method with an exact limit is above its first objective
+    relapsed: bool = False  # such a method has given back a tenth of its gain
+    must_converge: bool = False  # the method has an exact limit, and the job a tolerance
+    last: bool = False  # the budget of iterations is used
+    too_slow: bool = False  # at its recent pace it would need over twice its budget
+    better: bool = False  # this is the lowest objective so far
 
-    plan: Plan
-    automatic: bool  # whether the step is ours to change
-    may_give_up: bool  # whether the budget is ours too
-    lam: float
-    scale: float
 
-    def verdict(self, s: State, objective: float, gradient: float, disagreement: float, motion: float) -> str:
-        """`motion` is how far the last iteration moved the nodes."""
-        error, plan = max(gradient / self.scale, disagreement), self.plan
-        last = s.k >= plan.iterations
-        if "first" not in s:
-            s.first, s.best_objective, s.retreats = objective, objective, -1
-            self._afresh(s)
-        rise = (objective - s.first) / (abs(s.first) + 1e-9 * self.scale)
-        retreats = self.automatic and not last and s.k > 0 and s.retreats < MOST_RETREATS
-        # The user's step may come down again before the end; the average of local fits need never be good.
-        strict = (self.automatic or last) and plan.update != "local"
-        if not math.isfinite(objective + error) or rise > (1 if strict else 1e6):
-            if not retreats:
-                return "diverged"
-            self._afresh(s)
-            return BACK
-        if error < plan.tol:
-            return "converged"
+VERDICTS: list[tuple[Callable[[Evidence], bool], Verdict]] = [
+    (lambda e: e.blew_up and e.may_back_off, "restart"),
+    (lambda e: e.blew_up, "diverged"),
+    (lambda e: e.accurate, "converged"),
+    # A bounded loss does not blow up under too large a step; it swings for ever.
+    (lambda e: e.stalled and e.may_back_off, "slow_down"),
+    (lambda e: e.stuck and (e.worse or e.moving), "diverged"),
+    # It is at rest, and rounding keeps it from the accuracy asked for.
+    (lambda e: e.stuck and e.must_converge, "not_converged"),
+    # A swing can set a record at each of a few checks, and so never seem stuck.
+    (lambda e: e.last and e.relapsed and e.moving, "diverged"),
+    (lambda e: e.last and e.must_converge, "not_converged"),
+    (lambda e: e.last, "completed"),
+    (lambda e: e.too_slow, "not_converged"),
+    (lambda e: e.better, "better"),
+    (lambda e: True, "go"),
+]
 
-        # What a healthy run drives to zero: with no tracking, only its motion.
-        unrest = error if plan.exact else motion
-        lull, better = self._lull(s, objective, unrest), objective < s.best_objective
-        s.best_objective = min(objective, s.best_objective)
-        # A bounded loss does not blow up under too large a step; it swings for ever.
-        swings = not plan.noisy and not better
-        if swings and retreats and s.idle >= 2 and lull > 4:
-            self._afresh(s)
-            return SLOWER
-        if swings and s.idle >= 5 and lull > 25 and (last or plan.tol):
-            if (rise > 0 and plan.exact) or motion > plan.eps**0.4:
-                return "diverged"
-            if plan.exact and plan.tol:  # rounding keeps it from the accuracy asked for
-                return "not_converged"
-        if last and plan.exact and self._relapsed(s, objective, error) and motion > plan.eps**0.4:
-            return "diverged"
-        if last:
-            return "completed" if plan.tol == 0 or not plan.exact else "not_converged"
-        if plan.exact and plan.tol and self.may_give_up and self._hopeless(s):
-            return "not_converged"
-        return BETTER if better else GO
 
-    def _afresh(self, s: State) -> None:
-        """With a new step, the old records of the error no longer count."""
-        s.best_error, s.idle_since, s.idle, s.retreats, s.mark = None, s.k, 0, s.retreats + 1, None
+def decide(evidence: Evidence) -> Verdict:
+    """
+    >>> decide(Evidence(blew_up=True, may_back_off=True))
+    'restart'
+    """
+    return next(verdict for applies, verdict in VERDICTS if applies(evidence))
 
-    def _lull(self, s: State, objective: float, error: float) -> float:
-        """The time since the last record, in units of the run's memory: a shorter lull proves nothing.
 
-        News needs about 1/(1 − λ) iterations to cross the network, and momentum 1/(1 − β) to fade.
-        """
-        if s.k == 0:
-            return 0.0
-        record = s.best_error is None or error < (1 - 1e-4) * s.best_error
+class Reading(NamedTuple):
+    """What one check measured."""
+
+    k: int
+    objective: float
+    error: float  # the larger of the gradient's norm, relative to its natural size, and the disagreement
+    motion: float  # how far the last iteration moved the nodes
+    momentum: float
+
+
+class Progress(Struct):
+    """The records since the step was last lowered."""
+
+    since: int  # the iteration of the last record
+    idle_checks: int = 0  # since then
+    best_error: float | None = None
+    forecast: tuple[int, float] | None = None  # the iteration and best error at the last forecast
+
+
+class History(Struct):
+    """The root's alone."""
+
+    first_objective: float
+    best_objective: float
+    progress: Progress
+    back_offs: int = 0
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    iterations: int
+    tol: float
+    exact: bool  # the method's limit is a stationary point of F
+    noisy: bool
+    mixes: bool  # the average of fits that never mix need never be good
+    adaptive: bool  # the step is ours to change
+    may_give_up: bool  # the budget is ours too
+    memory: float  # iterations in which samples cover a shard and news crosses the network
+    scale: float  # the objective's natural size
+    eps: float  # of the parameters' type
+
+    def init(self, objective: float) -> History:
+        return History(objective, objective, Progress(since=0))
+
+    def update(self, history: History, reading: Reading) -> Verdict:
+        verdict = decide(self.observe(history, reading))
+        if verdict in ("restart", "slow_down"):
+            history.back_offs += 1
+            history.progress = Progress(since=reading.k)
+        return verdict
+
+    def observe(self, history: History, reading: Reading) -> Evidence:
+        k, objective, error, motion, momentum = reading
+        last = k >= self.iterations
+        may_back_off = self.adaptive and not last and k > 0 and history.back_offs < MAX_BACK_OFFS
+        rise = (objective - history.first_objective) / (abs(history.first_objective) + 1e-9 * self.scale)
+        strict = (self.adaptive or last) and self.mixes
+        if not math.isfinite(objective + error) or rise > (RISE if strict else WILD_RISE):
+            return Evidence(blew_up=True, may_back_off=may_back_off)
+        if error < self.tol:
+            return Evidence(accurate=True)
+
+        progress = history.progress
+        if k > 0:  # a healthy run drives its error to zero or, with no tracking, only its motion
+            self._note_progress(history, k, objective, error if self.exact else motion)
+        better = objective < history.best_objective
+        history.best_objective = min(objective, history.best_objective)
+        memory = max(self.memory, 1 / (1 - momentum))
+
+        def idle(checks: int, memories: int) -> bool:
+            long_enough = progress.idle_checks >= checks and (k - progress.since) / memory > memories
+            return long_enough and not (self.noisy or better)
+
+        gain = history.first_objective - history.best_objective
+        gave_back = objective - history.best_objective > gain / 10 > 0
+        off_best = error > (progress.best_error or math.inf)
+        must_converge = self.exact and self.tol > 0
+        return Evidence(
+            may_back_off=may_back_off,
+            stalled=idle(*SHORT_STALL),
+            stuck=idle(*LONG_STALL) and (last or self.tol > 0),
+            moving=motion > self.eps**0.4,
+            worse=self.exact and rise > 0,
+            relapsed=self.exact and gave_back and off_best and k > LONG_STALL[1] * memory,
+            must_converge=must_converge,
+            last=last,
+            too_slow=must_converge and self.may_give_up and self._too_slow(progress, k),
+            better=better,
+        )
+
+    def _note_progress(self, history: History, k: int, objective: float, error: float) -> None:
+        progress = history.progress
+        record = progress.best_error is None or error < (1 - 1e-4) * progress.best_error
         if record:
-            s.best_error = error
-        settled = error < 1e4 * self.plan.eps  # rounding sets no more records
-        if record or settled or objective < s.best_objective - 1e-7 * abs(s.best_objective):
-            s.idle_since, s.idle = s.k, 0
+            progress.best_error = error
+        at_rounding = error < 1e4 * self.eps  # where no more records can be set
+        fell = objective < history.best_objective - 1e-7 * abs(history.best_objective)
+        if record or at_rounding or fell:
+            progress.since = k
+            progress.idle_checks = 0
         else:
-            s.idle += 1
-        return (s.k - s.idle_since) / self._memory(s)
+            progress.idle_checks += 1
 
-    def _memory(self, s: State) -> float:
-        return max(10, self.plan.epoch, 1 / (1 - self.lam), 1 / (1 - s.momentum))
-
-    def _relapsed(self, s: State, objective: float, error: float) -> bool:
-        """Whether a long run has given back a tenth of its gain. A swing can set records at rare checks."""
-        lost = objective - s.best_objective > (s.first - s.best_objective) / 10 > 0
-        return lost and error > (s.best_error or math.inf) and s.k > 25 * self._memory(s)
-
-    def _hopeless(self, s: State) -> bool:
-        """Whether the pace of the run's latest half would need over twice the budget to reach `tol`."""
-        if s.k < FIRST_FORECAST / 2 or (s.mark and s.k < 2 * s.mark[0]):
+    def _too_slow(self, progress: Progress, k: int) -> bool:
+        """A forecast from the pace of the run's latest half, made each time that its length doubles."""
+        earlier = progress.forecast
+        if k < FIRST_FORECAST / 2 or (earlier and k < 2 * earlier[0]) or not progress.best_error:
             return False
-        mark, s.mark = s.mark, [s.k, s.best_error]
-        if mark is None:
+        progress.forecast = k, progress.best_error
+        if earlier is None:
             return False
-        pace = math.log(mark[1] / s.best_error) / (s.k - mark[0])
-        return pace * (2 * self.plan.iterations - s.k) < math.log(s.best_error / self.plan.tol)
+        pace = math.log(earlier[1] / progress.best_error) / (k - earlier[0])
+        return pace * (2 * self.iterations - k) < math.log(progress.best_error / self.tol)

@@ -1,0 +1,109 @@
+"""What a family of models must say of itself.
+
+Its loss is pointwise: of a target y, (h, 1, m), and its scores s, (h, c, m), for h nodes with m rows each.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from gradmesh_core.arrays import Array
+
+
+class TargetScale(NamedTuple):
+    """Methods see the target (y − offset)/unit. The other fields are on that scale."""
+
+    offset: float = 0.0
+    unit: float = 1.0
+    centre: float = 0.0  # a value near the target's mean, about which squares are summed
+    gradient: float = 1.0  # the gradient's natural size, to which tolerances are relative
+    intercept: float = 0.0  # where a solver starts it
+
+
+class Likelihood(NamedTuple):
+    log_likelihood: float
+    deviance: float
+    dispersion: float
+
+
+class Family(ABC):
+    """The loss is the negative log-likelihood of an exponential family, so its slope is mean(s) − y."""
+
+    classifies = False  # the target is labels, not numbers
+    binary = False  # some of those labels count as 1, and the rest as 0
+    constant_curvature = False  # the Hessian is the same at every point
+    can_separate = True  # the likelihood may have no maximum
+    estimates_dispersion = False  # so its tests use Student's t, not the normal distribution
+
+    @abstractmethod
+    def loss(self, s: Array, y: Array) -> Array: ...
+
+    @abstractmethod
+    def mean(self, s: Array) -> Array:
+        """The prediction: a probability, a rate or the score itself."""
+
+    @abstractmethod
+    def curvature(self, s: Array) -> Array:
+        """The loss's second derivative."""
+
+    def slope(self, s: Array, y: Array) -> Array:
+        return self.mean(s) - y
+
+    def outputs(self, labels: list[str]) -> int:
+        """c, the number of scores for each row."""
+        return 1
+
+    def check_target(self, name: str, y: Array) -> None:  # noqa: B027 - most families take any number
+        """At a site: raise InputError for numbers that this family cannot model."""
+
+    def target_scale(self, name: str, mean: float, deviation: float, may_centre: bool) -> TargetScale:
+        """From the target's pooled mean and deviation."""
+        return TargetScale()
+
+    def constants(self, y: Array) -> tuple[float, float]:
+        """The total loss of a perfect fit, and the total that the loss leaves out of −log-likelihood."""
+        return 0.0, 0.0
+
+    def likelihood(self, loss: float, perfect: float, omitted: float, rows: int, free: int) -> Likelihood:
+        """From the total loss and `constants` over all rows, for a model with `free` parameters."""
+        return Likelihood(-loss - omitted, 2 * (loss - perfect), 1.0)
+
+    def classes(self, labels: list[str], positive: list[str]) -> list[str]:
+        """What each column of `predictions` is the probability of."""
+        return labels
+
+    def predictions(self, s: Array) -> Array:
+        """From scores (c, m): expected targets, (m,); or for a classifier, probabilities (m, classes)."""
+        return self.mean(s)[0]
+
+    def tally(self, s: Array, y: Array, centre: float) -> Array:
+        """Totals over rows that add up across sites, and from which `scores` follow. s is (c, m)."""
+        errors = self.mean(s)[0] - y
+        spread = y - centre
+        return np.array([len(y), errors @ errors, spread.sum(), spread @ spread])
+
+    def scores(self, totals: Array, unit: float) -> dict[str, float]:
+        """How well the model predicts the rows tallied, of which there is at least one."""
+        rows, errors, first, second = totals.tolist()
+        spread = second - first**2 / rows
+        r2 = 1 - errors / spread if spread > 0 else math.nan
+        return {"rows": int(rows), "rmse": unit * math.sqrt(errors / rows), "r2": r2}
+
+
+class Classifier(Family):
+    """A family whose target is the position of a class."""
+
+    classifies = True
+
+    @abstractmethod
+    def likeliest(self, s: Array) -> Array:
+        """Each row's likeliest class, from scores (c, m)."""
+
+    def tally(self, s: Array, y: Array, centre: float) -> Array:
+        return np.array([len(y), np.count_nonzero(self.likeliest(s) == y), self.loss(s, y[None]).sum()])
+
+    def scores(self, totals: Array, unit: float) -> dict[str, float]:
+        rows, right, loss = totals[:3].tolist()
+        return {"rows": int(rows), "accuracy": right / rows, "log_loss": loss / rows}

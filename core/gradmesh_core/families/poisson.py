@@ -1,0 +1,38 @@
+"""Poisson regression: the loss is eˢ − ys."""
+
+import math
+
+import numpy as np
+
+from gradmesh_core.arrays import Array
+from gradmesh_core.errors import InputError
+from gradmesh_core.families.base import Family, TargetScale
+from gradmesh_core.wording import option
+
+
+class Poisson(Family):
+    def loss(self, s: Array, y: Array) -> Array:
+        return np.exp(s) - y * s
+
+    def mean(self, s: Array) -> Array:
+        return np.exp(s)
+
+    def curvature(self, s: Array) -> Array:
+        return np.exp(s)
+
+    def check_target(self, name: str, y: Array) -> None:
+        if y.min() < 0:
+            raise InputError(option("family") + f" poisson needs counts, but {name} has negative values")
+
+    def target_scale(self, name: str, mean: float, deviation: float, may_centre: bool) -> TargetScale:
+        if not mean:
+            raise InputError(f"{name} is 0 in every row")
+        return TargetScale(centre=mean, gradient=mean, intercept=math.log(mean))
+
+    def constants(self, y: Array) -> tuple[float, float]:
+        values, counts = np.unique(y[y > 0], return_counts=True)
+        factorials = np.array([math.lgamma(value + 1) for value in values.tolist()])
+        return float(counts @ (values - values * np.log(values))), float(counts @ factorials)
+
+
+FAMILY = Poisson()

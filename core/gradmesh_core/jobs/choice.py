@@ -1,0 +1,61 @@
+"""Which method a job runs."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from gradmesh_core import limits
+from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
+from gradmesh_core.wording import option
+
+GOSSIP_OPTIONS = (
+    "form", "step", "schedule", "batch", "inner", "inner_end", "beta", "momentum",
+    "local_steps", "noise", "mixing",
+)  # fmt: skip
+NEWTON_SIZE = 1_000  # parameters, past which `auto` finds a Hessian too large to send
+NEWTON_WORK = 1e11  # rows × parameters², past which it finds one too slow to form
+
+
+class Choice(NamedTuple):
+    algorithm: str
+    reason: str
+
+
+def check_algorithm(spec: Spec, plugins: Collection[str]) -> None:
+    if spec.algorithm not in ("auto", *SOLVERS, *GOSSIP, *plugins):
+        known = ", ".join([*SOLVERS, *GOSSIP, *plugins])
+        raise InputError(f"there is no algorithm {spec.algorithm!r:.60}; choose from {known}")
+
+
+def choose(spec: Spec, size: int, rows: list[int]) -> Choice:
+    """For a model of `size` parameters. An online objective has zeros for rows."""
+    convex_linear = not (spec.objective or spec.hidden or spec.nonconvex)
+    given = spec.changes()
+    asked = [option(name) for name in GOSSIP_OPTIONS if name in given]
+    if solver := SOLVERS.get(spec.algorithm):
+        name = spec.algorithm
+        if asked:
+            raise InputError(asked[0] + f" is for the gossip methods; {name} has no use for it")
+        if solver.needs_hessian and not convex_linear:
+            raise InputError(f"{name} needs a convex linear model; use lbfgs or a tracking method")
+        if solver.needs_hessian and size > limits.HESSIAN_PARAMETERS:
+            raise InputError(
+                f"{name} takes {limits.HESSIAN_PARAMETERS:,} parameters, not {size:,}; use lbfgs"
+            )
+    if spec.algorithm != "auto":
+        return Choice(spec.algorithm, "it was asked for")
+    if spec.noise is not None or not any(rows):
+        return Choice("gt-dsgd", "the objective is online")
+    if spec.hidden or (spec.objective and size > NEWTON_SIZE):
+        return Choice("gt-dsgd", "a network, or any large objective, is trained on minibatches")
+    if spec.batch:
+        why = " asks for minibatches, and variance reduction keeps the answer exact"
+        return Choice("gt-svrg", f"{option('batch')}{why}")
+    if asked:
+        return Choice("gt", f"{asked[0]} asks for a gossip method")
+    if not convex_linear:
+        return Choice("gt", "the objective is not known to be convex")
+    if size <= NEWTON_SIZE and max(rows) * size**2 <= NEWTON_WORK:
+        return Choice("newton", f"a convex linear model whose Hessian is small ({size:,} parameters)")
+    return Choice("lbfgs", f"a convex linear model whose Hessian is too large ({size:,} parameters)")

@@ -1,0 +1,42 @@
+"""What every kind of job is given, and the checkpoint that it keeps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from msgspec import Struct, field
+
+from gradmesh_core.arrays import Array
+from gradmesh_core.graphs.mesh import Mesh
+from gradmesh_core.jobs.policy import Policy
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.exact.line_search import SolverState
+from gradmesh_core.methods.gossip.loop import GossipState
+from gradmesh_core.methods.gossip.node import Method
+from gradmesh_core.methods.measures import empty_trace
+from gradmesh_core.protocol.meter import Meter
+from gradmesh_core.protocol.records import State
+
+
+class Checkpoint(Struct):
+    """All that a run remembers. Set-up is not in it, as that runs again."""
+
+    meter: Meter = field(default_factory=Meter)
+    trace: Array = field(default_factory=empty_trace)
+    training: GossipState | SolverState | None = None
+    buffers: Array | None = None  # the objective's
+
+
+@dataclass
+class Job:
+    spec: Spec
+    mesh: Mesh
+    local_sites: list[str]
+    policy: Policy
+    methods: Mapping[str, Method]  # the plug-ins at hand
+    state: Checkpoint
+    saved: Checkpoint | State | None = None  # to resume from; a State is a checkpoint of version 1
+
+    @property
+    def local_nodes(self) -> list[int]:
+        index = {name: position for position, name in enumerate(self.mesh.names)}
+        return [index[name] for name in self.local_sites]

@@ -1,0 +1,178 @@
+"""The job that fits a model: set-up, training, and what is said of the answer."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from gradmesh_core import limits
+from gradmesh_core.arrays import Array
+from gradmesh_core.jobs.choice import NEWTON_SIZE, check_algorithm
+from gradmesh_core.jobs.context import Job
+from gradmesh_core.jobs.inference import Separation, infer
+from gradmesh_core.jobs.model import Model
+from gradmesh_core.jobs.plan import Plan, resolve
+from gradmesh_core.jobs.problem import Problem, build_problem
+from gradmesh_core.jobs.result import SUCCESS, Result
+from gradmesh_core.jobs.upgrade import from_version_1
+from gradmesh_core.methods.exact.line_search import LineSearch, SolverPlan, SolverState
+from gradmesh_core.methods.gossip.loop import Gossip, GossipState
+from gradmesh_core.methods.gossip.plan import GossipPlan
+from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
+from gradmesh_core.objectives.base import Objective
+from gradmesh_core.objectives.custom import Custom
+from gradmesh_core.objectives.supervised import LinearModel, Supervised
+from gradmesh_core.protocol.records import State
+from gradmesh_core.protocol.requests import Check, Routine, Sum, intercept
+from gradmesh_core.wording import option
+
+
+def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
+    check_algorithm(job.spec, job.methods)
+    problem = yield from build_problem(job, sites)
+    plan = resolve(job, problem)
+    if job.spec.find_optimum and isinstance(problem.f, LinearModel) and not job.spec.nonconvex:
+        yield from _find_optimum(job, problem)
+    trained = yield from _train(job, plan)
+    result = yield from _assess(job, problem, trained.x, _result(job, plan, trained))
+    return replace(result, rounds=job.state.meter.rounds)
+
+
+def _train(job: Job, plan: Plan) -> Routine[GossipState | SolverState]:
+    f = plan.problem.f
+    loop: Any
+    if isinstance(plan.method, GossipPlan):
+        loop = Gossip(plan.method, f, job.mesh, job.local_nodes, plan.problem.rows)
+    else:
+        loop = LineSearch(plan.method, f, job.local_nodes, plan.problem.rows)
+    if job.saved is not None:
+        job.state = from_version_1(job.saved, plan) if isinstance(job.saved, State) else job.saved
+        job.saved = None
+        if job.state.buffers is not None:
+            f.set_buffers(job.state.buffers)
+    state = job.state.training = job.state.training or loop.init()
+    training = loop.run(state)
+    yield from training if f.buffers is None else intercept(training, Check, partial(_with_buffers, job, f))
+    return state
+
+
+def _with_buffers(job: Job, f: Objective, check: Check) -> Routine[None]:
+    job.state.buffers = f.buffers
+    yield check
+
+
+def _find_optimum(job: Job, problem: Problem) -> Routine[None]:
+    """Solve the model outright. It is a yardstick, so its rounds and bytes are not the method's."""
+    f = problem.f
+    meter = structs.replace(job.state.meter)
+    name, tol = ("newton", 1e-8) if len(f.start) <= NEWTON_SIZE else ("lbfgs", 1e-10)
+    solver = SOLVERS[name]
+    search = LineSearch(SolverPlan(solver, tol, solver.max_iterations), f, job.local_nodes, problem.rows)
+    solved = search.init()
+    yield from intercept(search.run(solved), Check, _skip)
+    if solved.status == "converged":
+        f.optimum = solved.x, solved.measures["objective"] / f.unit**2
+    job.state.meter = meter
+
+
+def _skip(check: Check) -> Routine[None]:
+    yield from ()
+
+
+def _result(job: Job, plan: Plan, trained: GossipState | SolverState) -> Result:
+    """What training alone says, with no model yet."""
+    mesh = job.mesh
+    problem = plan.problem
+    settings = plan.method.settings() if isinstance(plan.method, GossipPlan) else {}
+    if isinstance(trained, GossipState) and trained.steps.momentum:
+        settings["momentum"] = trained.steps.momentum
+    assert trained.status is not None
+    return Result(
+        status=trained.status,
+        algorithm=problem.choice.algorithm,
+        reason=problem.choice.reason,
+        automatic=job.spec.algorithm == "auto",
+        family=problem.encoding.family if problem.encoding else None,
+        iterations=trained.k,
+        rounds=job.state.meter.rounds,
+        sites=[{"name": name, "rows": rows} for name, rows in zip(mesh.names, problem.rows, strict=True)],
+        objective=trained.measures["objective"],
+        gradient_norm=trained.measures["stationary_gap"] ** 0.5,
+        disagreement=trained.measures["agreement_error"] ** 0.5,
+        network={"topology": mesh.topology, "weights": mesh.weights, "lambda": mesh.lam},
+        settings=settings,
+        notes=[*problem.notes, *plan.notes],
+        history=job.state.trace,
+    )
+
+
+def _assess(job: Job, problem: Problem, x: Array, result: Result) -> Routine[Result]:
+    """Add the model and all that is said of it; or the cause of a failure."""
+    f = problem.f
+    encoding = problem.encoding
+    inference = None
+    if (
+        isinstance(f, LinearModel)
+        and encoding
+        and not f.penalty
+        and result.status in ("converged", "not_converged")
+    ):
+        if len(x) <= limits.HESSIAN_PARAMETERS:
+            inference = yield from infer(f, x, encoding, problem.rows)
+        else:
+            result.notes.append(
+                f"no standard errors: they take {limits.HESSIAN_PARAMETERS:,} parameters at most"
+            )
+    if isinstance(inference, Separation):
+        return replace(result, status="not_converged", error=inference.message())
+    if result.status not in SUCCESS:
+        blame = (yield from f.blame()) if isinstance(f, Custom) else ""
+        return replace(result, error=_failure(job, result) + blame)
+    if not isinstance(f, Supervised) or encoding is None:
+        return replace(result, point=x, buffers=(yield from _mean_buffers(problem)))
+    if inference:
+        result = replace(result, std_errors=inference.std_errors, statistics=inference.statistics)
+    if job.spec.holdout:
+        result = replace(result, holdout=(yield from _score_holdout(problem, f, x)))
+    return replace(result, model=Model.unscaled(encoding, list(job.spec.hidden), x, f.design.scaling))
+
+
+def _failure(job: Job, result: Result) -> str:
+    own_step = isinstance(job.spec.step, float)
+    remedy: str
+    if result.status == "diverged":
+        remedy = "check the scale of the data and the objective"
+        if own_step:
+            remedy = "give a smaller " + option("step") + ", or none"
+        return f"{result.algorithm} diverged by iteration {result.iterations:,}; " + remedy
+    remedy = "raise " + option("iterations") + " or " + option("tol")
+    if own_step:
+        remedy += ", or change " + option("step")
+    if not job.spec.standardize and result.algorithm in GOSSIP:
+        remedy += ", or leave out " + option("standardize", off=True)
+    fault = f"{result.algorithm} did not converge in {result.iterations:,} iterations"
+    return f"{fault} (‖∇F‖ = {result.gradient_norm:.2g}); " + remedy
+
+
+def _mean_buffers(problem: Problem) -> Routine[Array | None]:
+    f = problem.f
+    if f.buffers is None:
+        return None
+    shares = 1 / len(problem.rows) if f.rows is None else f.rows[:, None] / sum(problem.rows)
+    return (yield Sum(f.buffers * shares, wide=True))
+
+
+def _score_holdout(problem: Problem, f: Supervised, x: Array) -> Routine[dict[str, float]]:
+    family = f.family
+    centre = f.design.scaling.target.centre
+    totals = family.tally(np.zeros((1, 0)), np.zeros(0), centre)
+    for block in problem.holdout.blocks if problem.holdout else []:
+        scores, _ = f.scores(np.broadcast_to(x, (len(block.y), len(x))), block)
+        totals = totals + family.tally(np.hstack(list(scores)), block.y.ravel(), centre)
+
+    def scores_of(total: Array) -> dict[str, float]:
+        return family.scores(total, f.unit) if total[0] > 0 else {}
+
+    return (yield Sum(totals[None], wide=True, then=scores_of))

@@ -1,0 +1,185 @@
+"""A Spec says what the user asked for. A Plan is what runs: every choice that was left to us, made once.
+
+Nothing outside `jobs` sees a Spec; each module gets its own part of the Plan.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradmesh_core import theory
+from gradmesh_core.errors import InputError
+from gradmesh_core.graphs.mesh import Mesh
+from gradmesh_core.jobs.context import Job
+from gradmesh_core.jobs.problem import Problem
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.exact.line_search import SolverPlan
+from gradmesh_core.methods.gossip import mixing, rules
+from gradmesh_core.methods.gossip.adaptive import AdaptiveStep
+from gradmesh_core.methods.gossip.estimators import Estimator, Full, Stochastic
+from gradmesh_core.methods.gossip.optimisers import HeavyBall, Plain
+from gradmesh_core.methods.gossip.plan import GossipPlan, Sampling
+from gradmesh_core.methods.gossip.plugin import plugin_rule
+from gradmesh_core.methods.gossip.steps import FixedStep, Schedule, StepRule, TheoryStep
+from gradmesh_core.methods.gossip.stopping import StoppingRule
+from gradmesh_core.methods.recipes import GOSSIP, SOLVERS, Recipe
+from gradmesh_core.objectives.base import Objective
+from gradmesh_core.wording import option
+
+SAGA_TABLE = 500_000_000  # numbers
+MAX_AVERAGING_GAIN = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    problem: Problem  # the objective, with its columns and penalty
+    method: GossipPlan | SolverPlan
+    notes: list[str]
+
+
+def resolve(job: Job, problem: Problem) -> Plan:
+    spec = job.spec
+    name = problem.choice.algorithm
+    if solver := SOLVERS.get(name):
+        tol = 1e-8 if spec.tol is None else spec.tol
+        return Plan(problem, SolverPlan(solver, tol, spec.iterations or solver.max_iterations), [])
+    method = _gossip(job, name, problem.f, problem.rows)
+    notes = []
+    if job.mesh.n == 1 and name in GOSSIP:
+        notes.append(f"on one site, {name} is centralized {GOSSIP[name].centralized}")
+    elif not method.stopping.exact:
+        why = "its gradients are noisy" if method.rule.tracks else "it has no tracking"
+        notes.append(f"this is not the pooled fit: {name} stops short of it, as {why}")
+    return Plan(problem, method, notes)
+
+
+def _gossip(job: Job, name: str, f: Objective, rows: list[int]) -> GossipPlan:
+    spec = job.spec
+    noise = f.noise if spec.noise is None else spec.noise
+    online = noise is not None or f.rows is None
+    if name in GOSSIP:
+        recipe = GOSSIP[name]
+    else:
+        rule = plugin_rule(name, job.methods[name], job.local_sites)
+        recipe = Recipe(Stochastic() if spec.batch or online else Full(), rule, name, has_theorem=True)
+    estimator = recipe.estimator
+    rule = _rule(spec, name, recipe.rule)
+    _check_estimator(spec, name, estimator, online, max(rows) * f.factor_size)
+    if spec.l1 and spec.local_steps > 1:
+        clash = option("l1") + " cannot go with " + option("local_steps")
+        raise InputError(clash + ", which would not reach its optimum")
+
+    sampling = _sampling(spec, noise, online, rows)
+    order = mixing.chebyshev_order(spec.mixing, job.mesh)
+    mesh = mixing.as_mixed(job.mesh, order)
+    stopping = _stopping(spec, estimator, rule, sampling, mesh, f)
+    steps = _steps(spec, recipe._replace(rule=rule), sampling, stopping, mesh, f)
+    return GossipPlan(
+        estimator=estimator,
+        optimiser=HeavyBall() if steps.uses_momentum else Plain(),
+        rule=rule,
+        steps=steps,
+        stopping=stopping,
+        sampling=sampling,
+        local_steps=spec.local_steps,
+        averages=spec.inner_end == "average" and "inner" in estimator.settings,
+        chebyshev_order=order,
+        check_every=spec.check_every,
+    )
+
+
+def _rule(spec: Spec, name: str, rule: rules.Rule[Any]) -> rules.Rule[Any]:
+    if spec.form != "auto":
+        if not rule.tracks:
+            raise InputError(option("form") + f" is for the tracking methods; {name} has none")
+        if spec.local_steps > 1 and spec.form != "semi-atc":
+            raise InputError(
+                "tracking with " + option("local_steps") + f" has the form semi-atc, not {spec.form}"
+            )
+        # A plug-in keeps its own recursion; the form only says how large a step it bears.
+        rule = rules.FORMS[spec.form] if name in GOSSIP else replace(rule, form=spec.form)
+    return (rule.with_local_steps or rule) if spec.local_steps > 1 else rule
+
+
+def _check_estimator(spec: Spec, name: str, estimator: Estimator[Any], online: bool, table: int) -> None:
+    if not estimator.samples and (spec.noise or spec.batch):
+        idle = option("noise" if spec.noise else "batch")
+        raise InputError(f"{name} takes full gradients, so " + idle + " does nothing; use dsgd or gt-dsgd")
+    if estimator.needs_rows and online:
+        raise InputError(f"{name} needs rows to sample, and this objective is online; use gt-hsgd")
+    if estimator.has_table and table > SAGA_TABLE:
+        raise InputError(f"{name}'s table would pass {SAGA_TABLE:,} numbers; gt-svrg needs none")
+
+
+def _sampling(spec: Spec, noise: float | None, online: bool, rows: list[int]) -> Sampling:
+    if online:
+        batch = spec.batch or 1
+        epoch = 10
+    else:
+        mean_rows = sum(rows) / len(rows)
+        batch = min(spec.batch or math.ceil(mean_rows**0.5), max(rows))
+        epoch = math.ceil(mean_rows / batch)
+    return Sampling(spec.seed, noise, batch, epoch, inner=spec.inner or epoch, beta=spec.beta or 1 / epoch)
+
+
+def _stopping(
+    spec: Spec, estimator: Estimator[Any], rule: rules.Rule[Any], sampling: Sampling, mesh: Mesh, f: Objective
+) -> StoppingRule:
+    noisy = estimator.noisy and sampling.noise != 0
+    exact = not noisy and (rule.tracks or mesh.n == 1)
+    eps = float(np.finfo(f.start.dtype).eps)
+    return StoppingRule(
+        iterations=spec.iterations or (200_000 if exact else min(max(2_000, 10 * sampling.epoch), 20_000)),
+        tol=max(1e-10, 100 * eps) if spec.tol is None else spec.tol,
+        exact=exact,
+        noisy=noisy,
+        mixes=rule.mixes,
+        adaptive=spec.step == "auto",
+        may_give_up=spec.iterations is None,
+        memory=max(10, sampling.epoch if estimator.samples else 1, 1 / (1 - mesh.lam)),
+        scale=f.scale,
+        eps=eps,
+    )
+
+
+def _steps(
+    spec: Spec, recipe: Recipe, sampling: Sampling, stopping: StoppingRule, mesh: Mesh, f: Objective
+) -> StepRule[Any]:
+    name, _, gamma = spec.schedule.partition(":")
+    if name == "auto":
+        name = "fade" if stopping.adaptive and stopping.noisy else "constant"
+    K = stopping.iterations
+    schedule = Schedule(name, float(gamma or (K / 10 if stopping.adaptive else 1)), K, math.sqrt(mesh.n / K))
+    momentum = spec.momentum or 0.0
+    if isinstance(spec.step, float):
+        return FixedStep(f, schedule, momentum, spec.step)
+    if spec.step == "theory":
+        if not recipe.has_theorem:
+            raise InputError("the talk gives a step with constants only for gt, gt-dsgd and gt-sarah")
+        inner = sampling.inner if "inner" in recipe.estimator.settings else None
+        return TheoryStep(f, schedule, momentum, mesh.n, mesh.lam, inner)
+
+    rule = recipe.rule
+    long_strides = (
+        schedule.name == "constant"
+        and rule.stable_with_momentum
+        and not recipe.estimator.samples
+        and (mesh.symmetric or spec.local_steps == 1)
+    )
+    # Nodes' minibatches are steep in different directions, so their average bears a larger step.
+    risks_more = f.tolerates_large_steps and mesh.symmetric
+    return AdaptiveStep(
+        f,
+        schedule,
+        momentum,
+        edge=theory.stable_step(rule.form, mesh.spectrum) if rule.mixes else 2.0,
+        spectral_gap=1 - max((real for real, _ in mesh.spectrum), default=0.0),
+        local_steps=spec.local_steps,
+        exact=stopping.exact,
+        noisy=stopping.noisy,
+        long_strides=long_strides,
+        adds_momentum=long_strides and spec.momentum is None and spec.local_steps == 1,
+        averaging_gain=min(math.sqrt(mesh.n), MAX_AVERAGING_GAIN) if risks_more else 1,
+    )

@@ -1,0 +1,39 @@
+"""The part of a job's plan that a gossip method runs on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gradmesh_core.methods.gossip.estimators import Estimator
+from gradmesh_core.methods.gossip.optimisers import Optimiser
+from gradmesh_core.methods.gossip.rules import Rule
+from gradmesh_core.methods.gossip.steps import StepRule
+from gradmesh_core.methods.gossip.stopping import StoppingRule
+
+
+@dataclass(frozen=True)
+class Sampling:
+    seed: int
+    noise: float | None  # the deviation of online measurements, which then replace minibatches
+    batch: int
+    epoch: int  # iterations in which the samples add up to a shard
+    inner: int  # T
+    beta: float  # the hybrid estimator's
+
+
+@dataclass(frozen=True)
+class GossipPlan:
+    estimator: Estimator[Any]
+    optimiser: Optimiser[Any]
+    rule: Rule[Any]
+    steps: StepRule[Any]
+    stopping: StoppingRule
+    sampling: Sampling
+    local_steps: int
+    averages: bool  # whether an inner loop ends at its average
+    chebyshev_order: int  # 1 for plain mixing
+    check_every: int | None
+
+    def settings(self) -> dict[str, Any]:
+        """Those that this method uses, for the result."""
+        form = {"form": self.rule.form} if self.rule.tracks else {}
+        return form | {name: getattr(self.sampling, name) for name in self.estimator.settings}
