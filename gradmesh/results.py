@@ -64,7 +64,7 @@ class Result(core.Result):
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probability of each of `classes`."""
-        if self.family in ("linear", "poisson"):
+        if self.model and not self.model.family.classifies:
             raise InputError(f"a {self.family} model has no classes; use predict")
         return self._means(X)
 

@@ -76,6 +76,6 @@ def _prediction_columns(model: "Model", means: "Array") -> dict[str, "Array"]:
         return {"prediction": means}
     labels = np.array([spreadsheet_text(label) for label in model.classes])
     columns = {"prediction": labels[means.argmax(axis=1)]}
-    if model.encoding.family == "logistic":
+    if model.family.binary:
         return columns | {"probability": means[:, 1]}
     return columns | {f"probability_{label}": means[:, k] for k, label in enumerate(model.classes)}

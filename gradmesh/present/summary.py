@@ -1,7 +1,7 @@
 """A result as text for a person to read."""
 
-from gradmesh.present.coefficients import largest_coefficients
 from gradmesh.present.text import table
+from gradmesh_core.jobs.coefficients import largest_coefficients
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.wording import listed, printable
 

@@ -9,9 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gradmesh_core.graphs import build
+from gradmesh_core.jobs.coefficients import largest_coefficients
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.measures import COLUMNS
@@ -30,17 +29,11 @@ def summary(result: Result) -> dict[str, Any]:
 
 
 def _coefficients(result: Result) -> list[dict[str, Any]]:
-    model = result.model
-    values = result.parameters
-    if model and model.hidden:
-        return []
-    names = model.encoding.names() if model else range(1, len(values) + 1)
-    classes = model.encoding.labels if model and model.encoding.outputs > 1 else None
-    columns = {"value": values, "error": result.std_errors, "p": result.tests().get("p_values")}
+    columns = {"value": result.parameters, "error": result.std_errors, "p": result.tests().get("p_values")}
     return [
-        {"name": (f"{classes[j // len(names)]}: " if classes else "") + str(names[j % len(names)])}
-        | {key: finite(float(column[j])) for key, column in columns.items() if column is not None}
-        for j in np.sort(np.argsort(-np.abs(values))[:COEFFICIENTS])
+        {"name": name if label is None else f"{label}: {name}"}
+        | {key: finite(float(column[position])) for key, column in columns.items() if column is not None}
+        for position, label, name in largest_coefficients(result, COEFFICIENTS)
     ]
 
 

@@ -4,6 +4,7 @@ import argparse
 import csv
 import json
 import math
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -18,6 +19,7 @@ from gradmesh.reproduce.claims import Claim
 from gradmesh.reproduce.rows import generated_rows
 from gradmesh_core.errors import ConvergenceError, InputError
 from gradmesh_core.methods.gossip import rules
+from gradmesh_core.methods.recipes import GOSSIP
 from small_jobs import Logistic, fit
 
 
@@ -42,7 +44,7 @@ def test_a_quick_subset_holds_and_is_drawn(tmp_path, capsys):
 
 
 def test_a_method_that_does_not_track_fails_its_claims(tmp_path, capsys, monkeypatch):
-    monkeypatch.setitem(rules.FORMS, "semi-atc", rules.dgd)
+    monkeypatch.setitem(GOSSIP, "gt", GOSSIP["gt"]._replace(rule=replace(rules.SEMI_ATC, update=rules.dgd)))
     with pytest.raises(ConvergenceError, match="claims failed, in: tracking"):
         reproduce("--out", tmp_path, "--only", "tracking")
     failed = [line for line in capsys.readouterr().out.splitlines() if "FAILS" in line]

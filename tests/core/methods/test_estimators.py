@@ -138,7 +138,8 @@ def test_an_inner_loop_can_end_at_its_average(algorithm):
 
 def test_sagas_table_has_one_number_a_row_for_a_linear_model():
     problem = Logistic()
-    assert problem.state(3, algorithm="gt-saga").table.shape == (sum(problem.sizes), 1)
+    state = final_state(problem.sites, algorithm="gt-saga", tol=0, iterations=3, **problem.options)
+    assert state.node.estimator.table.shape == (sum(problem.sizes), 1)
 
 
 @pytest.mark.parametrize(

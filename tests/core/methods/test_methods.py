@@ -1,6 +1,5 @@
 """The update rules against a dense transcription of their equations, and what every run must keep."""
 
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal

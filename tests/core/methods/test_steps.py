@@ -218,7 +218,7 @@ def test_the_theorys_step_measures_the_smoothness_of_a_model():
     hessians = (X.T @ X * P.n / (4 * sum(P.sizes)) + np.diag(P.ridge(np.ones(4))) for X in P.X)
     L = max(np.linalg.eigvalsh(hessian)[-1] for hessian in hessians)
     s = final_state(P.sites, algorithm="gt-sarah", step="theory", inner=7, iterations=1, **P.options)
-    assert s.step == pytest.approx(theory.gt_sarah_step(L, 0, P.n, 7), rel=0.02)
+    assert s.steps.size == pytest.approx(theory.gt_sarah_step(L, 0, P.n, 7), rel=0.02)
 
 
 @pytest.mark.soak
