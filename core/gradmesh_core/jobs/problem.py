@@ -8,14 +8,13 @@ import numpy as np
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.encoding import Encoding
-from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.setup import Agreement, set_up
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.families import family_named
 from gradmesh_core.jobs.choice import Choice, choose
 from gradmesh_core.jobs.context import Job
-from gradmesh_core.jobs.policy import Policy
+from gradmesh_core.jobs.data_plan import data_plan
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.recipes import SOLVERS
 from gradmesh_core.objectives.base import Objective
@@ -58,26 +57,6 @@ def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
         f, rows = yield from set_up_custom(names, sites, job.local_nodes, spec.seed)
     f.penalty = Penalty(spec.l2 or 0.0, spec.l1, spec.nonconvex)
     return Problem(f, rows, choose(spec, len(f.start), rows))
-
-
-def data_plan(spec: Spec, policy: Policy) -> DataPlan:
-    """The part of the plan that comes before any data is seen."""
-    family = "logistic" if spec.positive else spec.family
-    return DataPlan(
-        target=spec.target,
-        family=None if family == "auto" else family,
-        positive=spec.positive,
-        drop=spec.drop,
-        categorical=spec.categorical,
-        baseline=spec.baseline,
-        mentioned=spec.mentioned(),
-        complete_rows=spec.missing == "drop",
-        holdout=spec.holdout,
-        intercept=spec.intercept,
-        seed=spec.seed,
-        min_count=max(spec.min_count, policy.min_count),
-        site_min_count=policy.min_count,
-    )
 
 
 def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Problem]:

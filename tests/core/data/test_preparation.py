@@ -11,8 +11,8 @@ from gradmesh_core.data.labels import twins
 from gradmesh_core.data.readers import read
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.data_plan import data_plan
 from gradmesh_core.jobs.policy import Policy
-from gradmesh_core.jobs.problem import data_plan
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.split import cut, site_names
 from pooled import pooled, run
