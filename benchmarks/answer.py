@@ -16,7 +16,8 @@ from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.simulator import simulate
 
-CAP, GOAL = 60.0, 1e-6
+CAP = 60.0
+GOAL = 1e-6
 SEARCHED = 40_000  # iterations: more than either side runs in the capped time on the tables that need so many
 Shards = list[tuple[np.ndarray, np.ndarray]]
 
@@ -32,21 +33,23 @@ def tables(folder: Path) -> Iterator[tuple[str, list[Path], dict[str, Any]]]:
 
 
 def run(folder: Path) -> None:
-    defaults, trackings = zip(*(race(folder, *table) for table in tables(folder)), strict=True)
+    defaults, tracking_speedups = zip(*(race(folder, *table) for table in tables(folder)), strict=True)
     ratio("defaults over DISROPT, geometric mean", statistics.geometric_mean(defaults), 50)
     ratio("defaults over DISROPT, the least", min(defaults), 5)
-    ratio("`gt` over DISROPT, geometric mean", statistics.geometric_mean(filter(None, trackings)), 5)
+    ratio("`gt` over DISROPT, geometric mean", statistics.geometric_mean(filter(None, tracking_speedups)), 5)
 
 
 def race(folder: Path, name: str, files: list[Path], options: dict[str, Any]) -> tuple[float, float | None]:
     """Our speed-ups with defaults and with `gt`. Each side is told the iteration at which it gets there."""
     options = options | {"topology": "ring"}
-    spec, typed = Spec.of(options), [word for key, value in options.items() for word in (f"--{key}", value)]
+    spec = Spec.of(options)
+    arguments = [word for key, value in options.items() for word in (f"--{key}", value)]
     sites = read_all(gather(files, spec), spec)
     shards, mean, spread = standardised(simulate(spec, dict(sites)).model.encoding, list(sites.values()))
     X, y = map(np.concatenate, zip(*shards, strict=True))
     pooled = LogisticRegression(solver="newton-cholesky", tol=1e-13).fit(X[:, 1:], y)
-    best, ridge = np.append(pooled.intercept_, pooled.coef_), (np.arange(X.shape[1]) > 0) / len(y)
+    best = np.append(pooled.intercept_, pooled.coef_)
+    ridge = (np.arange(X.shape[1]) > 0) / len(y)
 
     def error(x: Any) -> float:
         return float(np.linalg.norm(np.atleast_2d(x) - best, axis=1).max() / np.linalg.norm(best))
@@ -62,7 +65,7 @@ def race(folder: Path, name: str, files: list[Path], options: dict[str, Any]) ->
         np.savez(path, X=X_site, y=y_site)
 
     def default() -> float:
-        result = gradmesh("fit", *files, *typed)
+        result = gradmesh("fit", *files, *arguments)
         w = np.array(list(result["coefficients"].values()))
         assert error(np.append(w[0] + w[1:] @ mean, w[1:] * spread)) < GOAL
         return result["seconds"]
@@ -78,7 +81,9 @@ def race(folder: Path, name: str, files: list[Path], options: dict[str, Any]) ->
     contenders = {"gradmesh, defaults": default, "DISROPT": peer}
     if ours_needed:
         tracking = ["--algorithm", "gt", "--iterations", ours_needed]
-        contenders["gradmesh, gt"] = lambda: min(gradmesh("fit", *files, *typed, *tracking)["seconds"], CAP)
+        contenders["gradmesh, gt"] = lambda: min(
+            gradmesh("fit", *files, *arguments, *tracking)["seconds"], CAP
+        )
     ours, theirs, *gt = medians(contenders, "s", 3 if needed else 1).values()
     tracked = None if min([theirs, *gt]) >= CAP else theirs / (gt[0] if gt else CAP)
     print(
@@ -91,7 +96,8 @@ def race(folder: Path, name: str, files: list[Path], options: dict[str, Any]) ->
 def standardised(encoding: Encoding, sites: list[Any]) -> tuple[Shards, np.ndarray, np.ndarray]:
     """The very design that gradmesh agrees on, ready made for the peer."""
     designs = [encoding.sparse(table).toarray() for table in sites]
-    mean, spread = np.vstack(designs).mean(axis=0)[1:], np.vstack(designs).std(axis=0)[1:]
+    mean = np.vstack(designs).mean(axis=0)[1:]
+    spread = np.vstack(designs).std(axis=0)[1:]
     for design in designs:
         design[:, 1:] = (design[:, 1:] - mean) / spread
     return [(X, encoding.targets(table)) for X, table in zip(designs, sites, strict=True)], mean, spread
@@ -99,7 +105,8 @@ def standardised(encoding: Encoding, sites: list[Any]) -> tuple[Shards, np.ndarr
 
 def best_step(shards: Shards, ridge: np.ndarray, error: Any) -> tuple[float, int | None]:
     """The best of a doubling grid for DISROPT's recursion, and its iterations if it gets there."""
-    n, rows = len(shards), sum(len(y) for _, y in shards)
+    n = len(shards)
+    rows = sum(len(y) for _, y in shards)
     W = sum(np.roll(np.eye(n), shift, axis=1) for shift in (-1, 0, 1)) / 3
 
     def gradients(x: np.ndarray) -> np.ndarray:
@@ -108,17 +115,21 @@ def best_step(shards: Shards, ridge: np.ndarray, error: Any) -> tuple[float, int
 
     def attempt(step: float, most: int) -> int | None:
         """The iterations to the goal; 0 if it is still on its way after `most`; None if it has stalled."""
-        x, record, when = np.zeros((n, len(ridge))), math.inf, 0
+        x = np.zeros((n, len(ridge)))
+        best_error = math.inf
+        best_at = 0
         y = v = gradients(x)
         for k in range(1, most + 1):
             x = W @ x - step * y
             fresh = gradients(x)
-            y, v = W @ y + fresh - v, fresh
+            y = W @ y + fresh - v
+            v = fresh
             if (now := error(x)) < 0.99 * GOAL:
                 return k
-            if now < 0.99 * record:
-                record, when = now, k
-            elif k > when + 1000:
+            if now < 0.99 * best_error:
+                best_error = now
+                best_at = k
+            elif k > best_at + 1000:
                 return None
         return 0
 
@@ -137,4 +148,4 @@ def first_check_within(sites: dict[str, Any], options: dict[str, Any], error: An
     seen = []
     spec = Spec.of(options | {"algorithm": "gt", "iterations": SEARCHED})
     simulate(spec, dict(sites), watch=lambda check: seen.append((check.state.k, error(check.state.rule.x))))
-    return next((k for k, off in seen if off < GOAL), None)
+    return next((k for k, distance in seen if distance < GOAL), None)

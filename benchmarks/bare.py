@@ -25,8 +25,11 @@ from gradmesh_proto.security.identity import Identity
 class Node:
     def __init__(self, index: int, identity: Identity, file: str, l2: float, width: int) -> None:
         table = read(file)
-        self.index, self.identity, self.l2 = index, identity, l2
-        self.X, self.y = table.matrix, (table.columns["y"] > 0) * 1.0
+        self.index = index
+        self.identity = identity
+        self.l2 = l2
+        self.X = table.matrix
+        self.y = (table.columns["y"] > 0) * 1.0
         if self.X.shape[1] < width:
             self.X.resize(table.rows, width)
 
@@ -34,10 +37,10 @@ class Node:
         return self.X.T @ ((1 / (1 + np.exp(-(self.X @ x))) - self.y) / len(self.y)) + self.l2 * x
 
     async def listen(self) -> int:
-        self.called = asyncio.get_running_loop().create_future()
+        self.incoming = asyncio.get_running_loop().create_future()
 
         async def serve(requests: Any, context: Any) -> None:
-            self.called.set_result(context)
+            self.incoming.set_result(context)
             await asyncio.Future()
 
         self.server, port = channels.listen(self.identity, "127.0.0.1:0")
@@ -51,7 +54,7 @@ class Node:
         self.channel = channels.dial(self.identity, f"127.0.0.1:{ports[right]}", "agent", str(right))
         call = self.channel.stream_stream("/Bare/Exchange")(wait_for_ready=True)
         await call.wait_for_connection()
-        self.streams = call, await self.called
+        self.streams = call, await self.incoming
 
     async def exchange(self, data: bytes) -> list[bytes]:
         if len(data) <= PIECE:
@@ -81,7 +84,8 @@ class Node:
             one, other = map(np.frombuffer, await self.exchange(own.tobytes()))
             x, mixed = ((own + one + other) / 3).reshape(2, -1)
             fresh = self.gradient(x)
-            y, v = mixed + fresh - v, fresh
+            y = mixed + fresh - v
+            v = fresh
         return x
 
 
@@ -101,21 +105,26 @@ async def host(
 
 def main() -> None:
     tuned, processes, iterations = map(int, sys.argv[1:4])
-    (step, l2), files = map(float, sys.argv[4:6]), sys.argv[6:]
+    step, l2 = map(float, sys.argv[4:6])
+    files = sys.argv[6:]
     if tuned:
         channels.use_batch_scheduling()
-    authority, fork, n = Authority.create(), multiprocessing.get_context("fork"), len(files)
+    authority = Authority.create()
+    fork = multiprocessing.get_context("fork")
+    n = len(files)
     identities = [Identity.parse(authority.issue(str(i), "agent", 1), "agent") for i in range(n)]
     width = max(read(file).matrix.shape[1] for file in files)
-    ports, barrier, results = fork.Array("i", n), fork.Barrier(processes), fork.Queue()
+    ports = fork.Array("i", n)
+    barrier = fork.Barrier(processes)
+    results = fork.Queue()
 
-    def work(places: range) -> None:
-        nodes = [Node(i, identities[i], files[i], l2, width) for i in places]
+    def work(indices: range) -> None:
+        nodes = [Node(i, identities[i], files[i], l2, width) for i in indices]
         uvloop.run(host(nodes, ports, barrier, results, iterations, step))
 
     for process in range(processes):
-        places = range(process * n // processes, (process + 1) * n // processes)
-        fork.Process(target=work, args=[places], daemon=True).start()
+        indices = range(process * n // processes, (process + 1) * n // processes)
+        fork.Process(target=work, args=[indices], daemon=True).start()
     seconds, totals = zip(*(results.get() for _ in range(processes)), strict=True)
     print(json.dumps({"seconds": max(seconds), "point": (sum(totals) / n).tolist()}))
 

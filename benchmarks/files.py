@@ -27,7 +27,8 @@ print((model.coef_[0] / scaler.scale_).tolist())
 def run(folder: Path) -> None:
     shards = [jobs.gaussian(250_000, 50, site) for site in range(4)]
     files = [jobs.csv_file(folder / f"{site}.csv", X, y) for site, (X, y) in enumerate(shards)]
-    pooled, answers = jobs.csv_file(folder / "all.csv", *map(np.concatenate, zip(*shards, strict=True))), []
+    pooled = jobs.csv_file(folder / "all.csv", *map(np.concatenate, zip(*shards, strict=True)))
+    answers = []
 
     def ours() -> float:
         result = gradmesh("fit", *files, "--target", "y")
@@ -35,7 +36,8 @@ def run(folder: Path) -> None:
         return result["wall"]
 
     def theirs(solver: str) -> float:
-        all_cores, began = [f"{name}={os.cpu_count()}" for name in BLAS_THREADS], time.perf_counter()
+        all_cores = [f"{name}={os.cpu_count()}" for name in BLAS_THREADS]
+        began = time.perf_counter()
         answers.append(json.loads(output(["env", *all_cores, sys.executable, "-c", POOLED, pooled, solver])))
         return time.perf_counter() - began
 

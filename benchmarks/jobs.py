@@ -9,13 +9,15 @@ import numpy as np
 
 from benchmarks.harness import output
 
-STEP, L2 = 0.2, 1e-3
+STEP = 0.2
+L2 = 1e-3
 
 
 def gaussian(rows: int, columns: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Gaussian rows, labelled by one logistic model that every seed shares."""
     rng = np.random.default_rng([1, seed])
-    X, w = rng.normal(size=(rows, columns)), np.random.default_rng(0).normal(size=columns) * 2 / columns**0.5
+    X = rng.normal(size=(rows, columns))
+    w = np.random.default_rng(0).normal(size=columns) * 2 / columns**0.5
     return X, (X @ w + rng.logistic(size=rows) > 0) * 1.0
 
 

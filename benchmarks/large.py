@@ -13,7 +13,9 @@ from gradmesh.local.launcher import LocalFederation
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels
 
-ITERATIONS, SIZE, STEP = 200, 1_000_000, 1e-3
+ITERATIONS = 200
+SIZE = 1_000_000
+STEP = 1e-3
 
 
 def run(folder: Path) -> None:

@@ -40,7 +40,8 @@ def main():
             done = operate("submit", "--agents", "4", *HEART_JOB, "--json")
             if done.returncode:
                 sys.exit(done.stderr)
-            whole, result = time.monotonic() - began, json.loads(done.stdout)
+            whole = time.monotonic() - began
+            result = json.loads(done.stdout)
             error = max(abs(result["coefficients"][name] - value) for name, value in HEART_ANSWER.items())
             seconds.append(result["seconds"])
             print(

@@ -12,15 +12,15 @@ def run(folder: Path) -> None:
 
     def ours(*options: object) -> float:
         result = gradmesh("fit", *files, *jobs.tracking(1), *options)
-        return result["wall"] - result["seconds"]  # which leaves our shutdown in
+        return result["wall"] - result["seconds"]  # our shutdown is counted too
 
     contenders = {
         "gradmesh": ours,
         "gradmesh, one process an agent": lambda: ours("--processes", 8),
         "DISROPT": lambda: mpi("disropt", files, step=jobs.STEP, ridge=jobs.L2, iterations=1)["launch"],
     }
-    packed, _, disropt = medians(contenders, "s").values()
-    ratio("launch, over DISROPT's", packed / disropt, 0.5, at_most=True)
+    default, _, disropt = medians(contenders, "s").values()
+    ratio("launch, over DISROPT's", default / disropt, 0.5, at_most=True)
     contenders = {
         "gradmesh --help": lambda: wall(*GRADMESH, "--help"),
         "import gradmesh": lambda: wall(sys.executable, "-c", "import gradmesh"),

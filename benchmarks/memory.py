@@ -48,7 +48,8 @@ def measure(folder: Path, files: list[Path], *job: Any) -> tuple[float, float]:
             reports = (Path(f"/proc/{federation.processes[name].pid}/status").read_text() for name in agents)
             return max(int(re.findall(rf"{field}:\s*(\d+)", report)[0]) for report in reports) * 1024 / 1e6
 
-        training, outcome = 0.0, []
+        training = 0.0
+        outcome = []
         arguments = "submit", *federation.operator, "--agents", len(files), *job
         submitting = threading.Thread(target=lambda: outcome.append(gradmesh(*arguments)))
         submitting.start()

@@ -24,7 +24,8 @@ ITERATIONS = 5000
 
 
 def run(folder: Path) -> None:
-    files, points = jobs.npz_files(folder), []
+    files = jobs.npz_files(folder)
+    points = []
 
     def ours(*options: Any) -> float:
         result = gradmesh("fit", *files, *jobs.tracking(ITERATIONS), *options)
@@ -41,12 +42,13 @@ def run(folder: Path) -> None:
         points.append(np.mean(found["points"], axis=0))
         return ITERATIONS / found["seconds"]
 
-    def watched(browser: bool) -> float:
+    def with_dashboard(browser: bool) -> float:
         """The page is open, and drawn, before the job starts."""
         spec = Spec.of(job_options(parser().parse_args(["fit", *map(str, jobs.tracking(ITERATIONS))])))
         with LocalFederation() as federation, ExitStack() as stack:
             federation.start({file.stem: file for file in files}, http="127.0.0.1:0")
-            url, ended = str(federation.dashboard), threading.Event()
+            url = str(federation.dashboard)
+            ended = threading.Event()
             if browser:
                 chromium = stack.enter_context(sync_playwright()).chromium
                 page = chromium.launch(executable_path=shutil.which("chromium")).new_page()
@@ -72,19 +74,21 @@ def run(folder: Path) -> None:
         "gradmesh, no checkpoints and two checks": lambda: ours(
             "--checkpoint-every", 1e6, "--check-every", 10**6
         ),
-        "gradmesh, scraped, and polled as by a dashboard": lambda: watched(browser=False),
-        "gradmesh, scraped, with Chromium on the same cores": lambda: watched(browser=True),
+        "gradmesh, scraped, and polled as by a dashboard": lambda: with_dashboard(browser=False),
+        "gradmesh, scraped, with Chromium on the same cores": lambda: with_dashboard(browser=True),
         "bare exchange, one process a node, default scheduling": lambda: bare(8, tuned=False),
     }
-    packed, apart, disropt, limit, _, _, unguarded, polled, seen, untuned = medians(contenders, "/s").values()
+    default, separate, disropt, limit, _, _, unchecked, polled, browsed, untuned = medians(
+        contenders, "/s"
+    ).values()
     assert np.ptp(points, axis=0).max() < 1e-6, "the contenders did not solve the same problem"
-    ratio("default processes, over DISROPT", packed / disropt, 2)
-    ratio("one process an agent, over DISROPT", apart / disropt, 1.5)
-    ratio("one process an agent, over the bare exchange", apart / limit, 0.85)
-    ratio("the same, where that has the default scheduling", apart / untuned, 0.85)
-    ratio("cost of masked checks and checkpoints, %", 100 * (unguarded / packed - 1), 10, at_most=True)
-    ratio("cost of serving the dashboard and a scrape, %", 100 * (packed / polled - 1), 5, at_most=True)
-    ratio("the same, with the browser's own work, %", 100 * (packed / seen - 1), 5, at_most=True)
+    ratio("default processes, over DISROPT", default / disropt, 2)
+    ratio("one process an agent, over DISROPT", separate / disropt, 1.5)
+    ratio("one process an agent, over the bare exchange", separate / limit, 0.85)
+    ratio("the same, where that has the default scheduling", separate / untuned, 0.85)
+    ratio("cost of masked checks and checkpoints, %", 100 * (unchecked / default - 1), 10, at_most=True)
+    ratio("cost of serving the dashboard and a scrape, %", 100 * (default / polled - 1), 5, at_most=True)
+    ratio("the same, with the browser's own work, %", 100 * (default / browsed - 1), 5, at_most=True)
 
 
 def poll(url: str, paths: list[str], ended: threading.Event) -> None:

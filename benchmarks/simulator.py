@@ -31,7 +31,8 @@ def run(folder: Path) -> None:
 
 
 def race(nodes: int, rows: int, iterations: int) -> float:
-    shards, points = [jobs.gaussian(rows, 100, site) for site in range(nodes)], []
+    shards = [jobs.gaussian(rows, 100, site) for site in range(nodes)]
+    points = []
     X, y = map(np.stack, zip(*shards, strict=True))
     W = sparse.csr_array(sum(np.roll(np.eye(nodes), shift, axis=1) for shift in (-1, 0, 1)) / 3)
 
@@ -53,12 +54,14 @@ def race(nodes: int, rows: int, iterations: int) -> float:
         return (slopes[:, None] @ X)[:, 0] / rows + jobs.L2 * x
 
     def plain() -> float:
-        began, x = time.perf_counter(), np.zeros((nodes, 100))
+        began = time.perf_counter()
+        x = np.zeros((nodes, 100))
         tracker = v = gradients(x)
         for _ in range(iterations):
             x = W @ (x - jobs.STEP * tracker)
             fresh = gradients(x)
-            tracker, v = W @ tracker + fresh - v, fresh
+            tracker = W @ tracker + fresh - v
+            v = fresh
         points.append(x.mean(axis=0))
         return iterations / (time.perf_counter() - began)
 

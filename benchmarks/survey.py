@@ -48,8 +48,11 @@ def run(folder: Path) -> None:
 
 def methods(X: np.ndarray, y: np.ndarray) -> None:
     """An iteration, checks included, beside a plain loop that only computes as many component gradients."""
-    rng, m = np.random.default_rng(0), len(y) // SITES
-    Xs, ys, w = X.reshape(SITES, m, -1), y.reshape(SITES, 1, m), np.zeros((SITES, 1, X.shape[1]))
+    rng = np.random.default_rng(0)
+    m = len(y) // SITES
+    Xs = X.reshape(SITES, m, -1)
+    ys = y.reshape(SITES, 1, m)
+    w = np.zeros((SITES, 1, X.shape[1]))
 
     def gradients(count: int, batch: int | None) -> None:
         for _ in range(count):
@@ -73,7 +76,8 @@ def methods(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def families(X: np.ndarray, y: np.ndarray) -> None:
-    rng, exact = np.random.default_rng(1), {"solver": "newton-cholesky", "tol": 1e-10}
+    rng = np.random.default_rng(1)
+    exact = {"solver": "newton-cholesky", "tol": 1e-10}
     classes = (X[:, :4] + rng.gumbel(size=(len(y), 4))).argmax(axis=1)
     network = neural_network.MLPClassifier(
         32, "tanh", solver="sgd", batch_size=int((len(y) / SITES) ** 0.5) * SITES, max_iter=10
@@ -99,7 +103,8 @@ def families(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def formats(folder: Path, X: np.ndarray, y: np.ndarray) -> None:
-    csv, wards = jobs.csv_file(folder / "rows.csv", X, y), np.array(["north", "south", "east", "west wing"])
+    csv = jobs.csv_file(folder / "rows.csv", X, y)
+    wards = np.array(["north", "south", "east", "west wing"])
     frame = pl.read_csv(csv)
     frame.write_parquet(folder / "rows.parquet")
     frame.write_csv(folder / "comma.csv", separator=";", decimal_comma=True)

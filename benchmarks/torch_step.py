@@ -19,7 +19,8 @@ from gradmesh.torch import TorchObjective
 from gradmesh_core.methods.gossip.sampling import Sampler
 from gradmesh_core.objectives.custom import Custom
 
-ROWS, REPEATS = 2048, 60
+ROWS = 2048
+REPEATS = 60
 
 
 def networks():
@@ -33,11 +34,13 @@ def networks():
 
 
 def measure(module, shape, batch, device):
-    X, y = torch.randn(ROWS, *shape, device=device), torch.randint(10, (ROWS,), device=device)
+    X = torch.randn(ROWS, *shape, device=device)
+    y = torch.randint(10, (ROWS,), device=device)
     site = TorchObjective(module.to(device), loss := nn.CrossEntropyLoss(), (X, y))
     f = Custom({"site": site}, [0], [ROWS], seed=0)
     f.start = site.start
-    x, sampler = f.start[None], Sampler(f, [0], 0, batch, None)
+    x = f.start[None]
+    sampler = Sampler(f, [0], 0, batch, None)
 
     def bare(_):
         module.zero_grad()

@@ -11,12 +11,17 @@ from collections.abc import Callable
 import numpy as np
 from mpi4py import MPI
 
-world, (method, settings, *files) = MPI.COMM_WORLD, sys.argv[1:]
-settings, shard = json.loads(settings), np.load(files[world.rank])
-X, y, step = shard["X"], shard["y"][:, None], float(settings["step"])
+world = MPI.COMM_WORLD
+method, settings, *files = sys.argv[1:]
+settings = json.loads(settings)
+shard = np.load(files[world.rank])
+X = shard["X"]
+y = shard["y"][:, None]
+step = float(settings["step"])
 weight = settings.get("weight", 1 / len(y))
 ridge = np.array(settings["ridge"], ndmin=1)[:, None]
-left, right = (world.rank - 1) % world.size, (world.rank + 1) % world.size
+left = (world.rank - 1) % world.size
+right = (world.rank + 1) % world.size
 Runner = Callable[[int], np.ndarray]
 
 
@@ -34,8 +39,12 @@ def disropt() -> Runner:
         """NumPy's gradient, kept for the second time that DISROPT asks for it."""
 
         def __init__(self) -> None:
-            self.input_shape, self.output_shape, self.known = (X.shape[1], 1), (1, 1), []
-            self.differentiable, self.affine, self.quadratic = True, False, False
+            self.input_shape = (X.shape[1], 1)
+            self.output_shape = (1, 1)
+            self.known = []
+            self.differentiable = True
+            self.affine = False
+            self.quadratic = False
 
         def subgradient(self, x: np.ndarray, **options: object) -> np.ndarray:
             for point, known in self.known:
@@ -64,18 +73,21 @@ def loop() -> Runner:
         nonlocal x, tracker, v
         for _ in range(iterations):
             own = np.stack([x - step * tracker, tracker])
-            one, other = np.empty_like(own), np.empty_like(own)
+            one = np.empty_like(own)
+            other = np.empty_like(own)
             receiving = [world.Irecv(one, left), world.Irecv(other, right)]
             MPI.Request.Waitall([*receiving, world.Isend(own, left), world.Isend(own, right)])
             x, mixed = (own + one + other) / 3
             fresh = gradient(x)
-            tracker, v = mixed + fresh - v, fresh
+            tracker = mixed + fresh - v
+            v = fresh
         return x
 
     return run
 
 
-run, done = {"disropt": disropt, "loop": loop}[method](), 0
+run = {"disropt": disropt, "loop": loop}[method]()
+done = 0
 world.Barrier()
 began = time.time()
 while done < settings["iterations"] and world.bcast(time.time() - began < settings.get("cap", 1e9)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 
-_MIXES = {"cta": 0, "semi-atc": 1, "atc": 2}  # how often a new gradient is mixed before it moves x
+_GRADIENT_MIXINGS = {"cta": 0, "semi-atc": 1, "atc": 2}  # how often a new gradient is mixed before it moves x
 
 
 def stable_step(form: str, spectrum: Sequence[Sequence[float]]) -> float:
@@ -27,9 +27,10 @@ def stable_step(form: str, spectrum: Sequence[Sequence[float]]) -> float:
     0.222
     """
     w = np.array([complex(*z) for z in spectrum])[:, None]
+    # Search a geometric grid, then ever finer grids around the first unstable step.
     steps = np.append(0.0, 2.0 ** np.linspace(-63, 1, 129))
     for _ in range(6):
-        unstable = (_radius(form, w, steps[1:]) > 1 + 1e-14).any(axis=0)
+        unstable = (_spectral_radius(form, w, steps[1:]) > 1 + 1e-14).any(axis=0)
         if not unstable.any():
             return float(steps[-1])
         k = unstable.argmax()
@@ -37,10 +38,11 @@ def stable_step(form: str, spectrum: Sequence[Sequence[float]]) -> float:
     return float(steps[0])
 
 
-def _radius(form: str, w: Array, s: Array) -> Array:
+def _spectral_radius(form: str, w: Array, s: Array) -> Array:
+    """The largest modulus of a root, for each eigenvalue w and each step s."""
     if form == "dgd":
         return abs(w - s)
-    c = s * w ** _MIXES[form]
+    c = s * w ** _GRADIENT_MIXINGS[form]
     root = np.sqrt(c * (c + 4 * (1 - w)))
     return np.maximum(abs(w + (root - c) / 2), abs(w - (root + c) / 2))
 
@@ -85,9 +87,9 @@ def gt_sarah_step(L: float, lam: float, n: int, T: int) -> float:
     min{(1−λ²)²/(4√42), √(n/(6T)), (2n/(3n + 12T))^¼·(1−λ²)/6} / (2L)
     """
     gap = 1 - lam**2
-    limits = (
+    bounds = (
         gap**2 / (4 * math.sqrt(42)),
         math.sqrt(n / (6 * T)),
         (2 * n / (3 * n + 12 * T)) ** 0.25 * gap / 6,
     )
-    return min(limits) / (2 * L)
+    return min(bounds) / (2 * L)

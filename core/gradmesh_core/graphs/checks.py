@@ -2,22 +2,21 @@
 
 from collections.abc import Collection, Iterable
 
+from gradmesh_core import limits
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_core.graphs.arcs import Graph
 from gradmesh_core.wording import listed
 
-LINKS = 2_000_000  # in one graph: a complete graph on 2,000 nodes, or an exponential one on 100,000
 
-
-def some(names: list[str], nodes: Iterable[int]) -> str:
+def node_names(names: list[str], nodes: Iterable[int]) -> str:
     """A few names, and a count of the rest."""
     return listed([names[i] for i in sorted(nodes)], 4)
 
 
 def check_links(links: int, topology: str) -> None:
-    if links > LINKS:
+    if links > limits.LINKS:
         raise InputError(
-            f"this {topology} graph would have {links:,} links, and the limit is {LINKS:,}; "
+            f"this {topology} graph would have {links:,} links, and the limit is {limits.LINKS:,}; "
             "choose a sparser one, such as `auto`"
         )
 
@@ -27,26 +26,27 @@ def check_connected(graph: Graph, names: list[str]) -> None:
     import networkx as nx
 
     directed = graph.is_directed()
-    main = max((nx.strongly_connected_components if directed else nx.connected_components)(graph), key=len)
-    if len(main) == len(graph):
+    components = nx.strongly_connected_components if directed else nx.connected_components
+    largest = max(components(graph), key=len)
+    if len(largest) == len(graph):
         return
-    hub = min(main)
-    deaf = set(graph) - main - nx.descendants(graph, hub)
+    source = min(largest)
+    unreached = set(graph) - largest - nx.descendants(graph, source)
     fault = (
-        f"no path leads from {names[hub]} to {some(names, deaf)}"
-        if deaf
-        else f"no path leads from {some(names, set(graph) - main)} to {names[hub]}"
+        f"no path leads from {names[source]} to {node_names(names, unreached)}"
+        if unreached
+        else f"no path leads from {node_names(names, set(graph) - largest)} to {names[source]}"
     )
     raise InputError(f"the graph is not {'strongly ' if directed else ''}connected: {fault}; add links")
 
 
 def check_closed(links: list[tuple[int, int]], closed: Collection[int], names: list[str]) -> None:
     """One end of each link must accept connections."""
-    shut = set(closed)
+    closed_nodes = set(closed)
     for i, j in links:
-        if i in shut and j in shut:
-            other = ", or use the topology `auto`" if len(shut) < len(names) else ""
+        if i in closed_nodes and j in closed_nodes:
+            alternative = ", or use the topology `auto`" if len(closed_nodes) < len(names) else ""
             raise NetworkError(
                 f"the graph links {names[i]} and {names[j]}, but neither accepts connections; "
-                f"let one of them listen{other}"
+                f"let one of them listen{alternative}"
             )

@@ -8,19 +8,21 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.arcs import Arcs, Graph
-from gradmesh_core.graphs.checks import check_connected, check_links, some
+from gradmesh_core.graphs.checks import check_connected, check_links, node_names
 from gradmesh_core.graphs.weights import sinkhorn
 
-SHAPES = 'a name, {"edges": [[a, b], ...], "directed": true or false} or {"matrix": [[...], ...]}'
+TOPOLOGY_FORMS = 'a name, {"edges": [[a, b], ...], "directed": true or false} or {"matrix": [[...], ...]}'
+LARGEST_ROUNDING = 0.03  # the most by which rounded decimals may make a sum miss 1
 
 
 def from_edges(spec: dict[str, Any], names: list[str]) -> Graph:
     """[a, b] lets a send to b, and b to a unless the graph is directed. Self-loops are dropped."""
     import networkx as nx
 
-    edges, directed = spec.get("edges"), spec.get("directed", False)
+    edges = spec.get("edges")
+    directed = spec.get("directed", False)
     if set(spec) - {"edges", "directed"} or not isinstance(edges, list | tuple) or type(directed) is not bool:
-        raise InputError(f"a topology must be {SHAPES}")
+        raise InputError(f"a topology must be {TOPOLOGY_FORMS}")
     check_links(len(edges), "custom")
     for k, edge in enumerate(edges, 1):
         if not isinstance(edge, list | tuple) or len(edge) != 2 or {*map(type, edge)} - {str, int}:
@@ -32,7 +34,7 @@ def from_edges(spec: dict[str, Any], names: list[str]) -> Graph:
 
 
 def _nodes(ends: list[str | int], names: list[str]) -> dict[str | int, int]:
-    """The node that each end means. Digits in text are a position too, unless all the text is names."""
+    """The node that each end of a link means. The text "2" is a position, unless a site has that name."""
     by_name: dict[str | int, int] = {name: i for i, name in enumerate(names)}
     by_position = {form: i for i in range(len(names)) for form in (i + 1, str(i + 1))}
     nodes = by_position | by_name
@@ -40,7 +42,7 @@ def _nodes(ends: list[str | int], names: list[str]) -> dict[str | int, int]:
         if end not in nodes:
             raise InputError(
                 f"the graph has a link to {repr(end)[:60]}, which is neither a site "
-                f"({some(names, range(len(names)))}) nor a position from 1 to {len(names)}"
+                f"({node_names(names, range(len(names)))}) nor a position from 1 to {len(names)}"
             )
     if any(isinstance(end, str) and end not in by_name for end in ends):
         for end in ends:
@@ -50,27 +52,27 @@ def _nodes(ends: list[str | int], names: list[str]) -> dict[str | int, int]:
 
 
 def from_matrix(spec: dict[str, Any], names: list[str]) -> tuple[Graph, Arcs]:
-    """W as given, except that what rounded decimals leave over is scaled away."""
+    """The graph and its W, which is rescaled if rounded decimals make its sums miss 1."""
     import networkx as nx
 
     if set(spec) != {"matrix"}:
-        raise InputError(f"a topology must be {SHAPES}")
+        raise InputError(f"a topology must be {TOPOLOGY_FORMS}")
     matrix = _entries(spec["matrix"], names)
-    slack = _slack(matrix)
+    slack = _rounding_error(matrix)
     for axis, line in ((1, "row"), (0, "column")):
         sums = matrix.sum(axis)
-        wrong = np.flatnonzero(abs(sums - 1) > np.minimum(slack.sum(axis), 0.03) + 1e-6)
+        wrong = np.flatnonzero(abs(sums - 1) > np.minimum(slack.sum(axis), LARGEST_ROUNDING) + 1e-6)
         if len(wrong):
             raise InputError(
                 f"the weight matrix is not doubly stochastic: the {line} does not sum to 1 for "
-                f"{some(names, wrong)} (the first sums to {sums[wrong[0]]:.7g}); correct it"
+                f"{node_names(names, wrong)} (the first sums to {sums[wrong[0]]:.7g}); correct it"
             )
     graph = nx.empty_graph(len(names), nx.DiGraph)
     graph.add_edges_from((j, i) for i, j in np.argwhere(matrix).tolist() if i != j)
     check_connected(graph, names)
     if not matrix.diagonal().any() and not nx.is_aperiodic(graph):
         raise InputError(
-            f"the weight matrix is not primitive: values cycle among {some(names, graph)} and never "
+            f"the weight matrix is not primitive: values cycle among {node_names(names, graph)} and never "
             "settle; give a site some weight of its own, on the diagonal"
         )
     arcs = Arcs.of(graph)
@@ -91,7 +93,7 @@ def _entries(rows: Any, names: list[str]) -> Array:
     return np.array(rows, dtype=float)
 
 
-def _slack(matrix: Array) -> Array:
+def _rounding_error(matrix: Array) -> Array:
     """How far rounding may have moved each entry: half its last decimal place. Tenths count as exact."""
     slack = np.zeros_like(matrix)
     for places in range(7, 0, -1):

@@ -6,9 +6,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from gradmesh_core import limits
 from gradmesh_core.errors import InputError
 
-BYTES = 64 * 2**20
 ARROW = re.compile(r"(<-+>|-+>|<-+|(?<!\S)--?(?!\S))")
 COMMENT = re.compile(r"(^|\s)#.*|^\s*(%|//).*")
 HEADERS = (["source", "target"], ["from", "to"], ["src", "dst"], ["node1", "node2"])
@@ -17,8 +17,8 @@ HEADERS = (["source", "target"], ["from", "to"], ["src", "dst"], ["node1", "node
 def read_graph(path: str | Path) -> dict[str, Any]:
     """`{"edges": ..., "directed": ...}` or `{"matrix": ...}`. Ends stay text, for `build` to resolve."""
     try:
-        if Path(path).stat().st_size > BYTES:
-            raise InputError(f"{path} is over the limit of {BYTES >> 20} MiB for a graph")
+        if Path(path).stat().st_size > limits.GRAPH_BYTES:
+            raise InputError(f"{path} is over the limit of {limits.GRAPH_BYTES >> 20} MiB for a graph")
         text = Path(path).read_text(encoding="utf-8-sig")
         stripped = (COMMENT.sub("", line).strip().rstrip(",;") for line in text.splitlines())
         lines = {number: line for number, line in enumerate(stripped, 1) if line}
@@ -38,9 +38,9 @@ def _cells(line: str) -> list[str]:
 
 
 def _number(cell: str) -> float | None:
-    top, slash, bottom = cell.partition("/")
+    numerator, slash, denominator = cell.partition("/")
     try:
-        return float(top) / (float(bottom) if slash else 1)
+        return float(numerator) / (float(denominator) if slash else 1)
     except (ValueError, ZeroDivisionError):
         return None
 
@@ -68,12 +68,15 @@ def _matrix(path: str | Path, lines: dict[int, str]) -> dict[str, Any] | None:
             f"{path} is an adjacency matrix with one-way links, which could point either way; "
             "write them as `a -> b`, one a line"
         )
+    # Self-loops name every node, so that `build` notices a matrix with more rows than sites.
     pairs = [[i + 1, j + 1] for i in range(n) for j in range(i, n) if i == j or matrix[i][j]]
-    return {"edges": pairs, "directed": False}  # self-loops too, so that a surplus row is noticed
+    return {"edges": pairs, "directed": False}
 
 
 def _edges(path: str | Path, lines: dict[int, str]) -> dict[str, Any]:
-    one_way, two_way, plain = [], [], []
+    one_way = []
+    two_way = []
+    lines_without_arrow = []
     for k, (number, line) in enumerate(lines.items()):
         parts = [part.strip().strip('"') for part in ARROW.split(line)]
         if len(parts) == 1:
@@ -92,12 +95,12 @@ def _edges(path: str | Path, lines: dict[int, str]) -> dict[str, Any]:
             else:
                 two_way.append([a, b])
             if not arrow:
-                plain.append(number)
+                lines_without_arrow.append(number)
     if not one_way:
         return {"edges": two_way, "directed": False}
-    if plain:
+    if lines_without_arrow:
         raise InputError(
-            f"{path}, line {plain[0]}: other links have arrows and this one has none; "
+            f"{path}, line {lines_without_arrow[0]}: other links have arrows and this one has none; "
             "write `a -> b` for one way, or `a <-> b` for both"
         )
     return {"edges": one_way + two_way + [[b, a] for a, b in two_way], "directed": True}

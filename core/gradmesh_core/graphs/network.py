@@ -11,10 +11,10 @@ from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.arcs import Arcs
 from gradmesh_core.graphs.checks import check_closed, check_connected
-from gradmesh_core.graphs.custom import SHAPES, from_edges, from_matrix
+from gradmesh_core.graphs.custom import TOPOLOGY_FORMS, from_edges, from_matrix
 from gradmesh_core.graphs.mesh import Mesh, Place
 from gradmesh_core.graphs.spectrum import spectrum
-from gradmesh_core.graphs.topologies import named
+from gradmesh_core.graphs.topologies import named_graph
 from gradmesh_core.graphs.tree import spanning_tree
 from gradmesh_core.graphs.weights import WEIGHTS, weigh
 
@@ -23,16 +23,19 @@ class Network:
     """The whole network. `links` are the pairs i < j that carry anything, in either direction."""
 
     def __init__(self, mesh: Mesh, links: list[tuple[int, int]], w: Arcs, parents: list[int | None]) -> None:
-        self.mesh, self.links, self._w, self._parents = mesh, links, w, parents
+        self.mesh = mesh
+        self.links = links
+        self._w = w
+        self._parents = parents
 
     def place(self, i: int) -> Place:
-        """Node i's share."""
+        """What node i needs to know: its row of W, who it sends to, and its place in the tree."""
         w = self._w
-        heard = slice(*np.searchsorted(w.rows, [i, i + 1]))
-        row = list(zip(w.columns[heard].tolist(), w.values[heard].tolist(), strict=True))
+        incoming = slice(*np.searchsorted(w.rows, [i, i + 1]))
+        row = list(zip(w.columns[incoming].tolist(), w.values[incoming].tolist(), strict=True))
         listeners = self._listeners[i].tolist()
-        near = {*listeners, *(j for j, _ in row)}
-        children = sorted(j for j in near if self._parents[j] == i)
+        neighbours = {*listeners, *(j for j, _ in row)}
+        children = sorted(j for j in neighbours if self._parents[j] == i)
         return Place(i, sorted([*row, (i, float(w.diagonal[i]))]), listeners, self._parents[i], children)
 
     def operator(self) -> Matrix:
@@ -67,23 +70,25 @@ def build(
     if weights not in WEIGHTS:
         raise InputError(f"there are no weights {repr(weights)[:60]}; choose from {', '.join(WEIGHTS)}")
     if not isinstance(topology, str | dict):
-        raise InputError(f"a topology must be {SHAPES}")
+        raise InputError(f"a topology must be {TOPOLOGY_FORMS}")
     if isinstance(topology, dict) and "matrix" in topology:
         if weights != "auto":
             raise InputError(f"a weight matrix sets its own weights; leave out the weights `{weights}`")
-        label, weights, (graph, w) = "custom", "given", from_matrix(topology, names)
+        label = "custom"
+        weights = "given"
+        graph, w = from_matrix(topology, names)
     else:
         if isinstance(topology, dict):
-            label, graph = "custom", from_edges(topology, names)
+            label = "custom"
+            graph = from_edges(topology, names)
         else:
-            label, graph = named(topology, n, seed, closed)
+            label, graph = named_graph(topology, n, seed, closed)
         check_connected(graph, names)
         weights, w = weigh(graph, weights, names)
 
-    low, high = np.divmod(np.unique(np.minimum(w.rows, w.columns) * n + np.maximum(w.rows, w.columns)), n)
-    links = list(zip(low.tolist(), high.tolist(), strict=True))
+    links = w.links()
     check_closed(links, closed, names)
-    lam, others = spectrum(w)
+    lam, eigenvalues = spectrum(w)
     if lam > 1 - 1e-14:
         raise InputError(
             "with these weights a round may bring the sites no closer (λ = 1); give every site weight of "
@@ -93,5 +98,5 @@ def build(
         graph = nx.empty_graph(n)
         graph.add_edges_from(links)
     parents, height = spanning_tree(graph)
-    mesh = Mesh(list(names), label, weights, lam, w.symmetric, height, len(w.values), others)
+    mesh = Mesh(list(names), label, weights, lam, w.symmetric, height, len(w.values), eigenvalues)
     return Network(mesh, links, w, parents)

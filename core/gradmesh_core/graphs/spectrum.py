@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.graphs.arcs import SMALL, Arcs
+from gradmesh_core.graphs.arcs import DENSE_NODES, Arcs
 
-KEPT = 64
+MOST_EIGENVALUES = 64  # the most eigenvalues that describe a directed W
 
 
 def spectrum(w: Arcs) -> tuple[float, list[tuple[float, float]]]:
@@ -15,25 +15,25 @@ def spectrum(w: Arcs) -> tuple[float, list[tuple[float, float]]]:
     if w.n == 1:
         return 0.0, []
     symmetric = w.symmetric
-    if (first := _circulant(w)) is not None:
+    if (first := _circulant_row(w)) is not None:
         others: Array = np.fft.rfft(first)[1:]
         lam = abs(others).max()
     elif symmetric:
-        others = np.linalg.eigvalsh(w.dense())[:-1] if w.n <= SMALL else _symmetric(w)
+        others = np.linalg.eigvalsh(w.dense())[:-1] if w.n <= DENSE_NODES else _symmetric_extremes(w)
         lam = abs(others).max()
-    elif w.n <= SMALL:
+    elif w.n <= DENSE_NODES:
         values = np.linalg.eigvals(w.dense())
         others = np.delete(values, values.real.argmax())
         lam = np.linalg.norm(w.dense() - 1 / w.n, 2)
     else:
-        lam, others = _outline(w)
+        lam, others = _enclosing_region(w)
     if lam < 1e-13:  # exact averaging, but for rounding
         return 0.0, [(0.0, 0.0)]
     kept = np.array([others.real.min(), others.real.max()]) if symmetric else _outermost(others)
     return float(lam), [(float(z.real), float(z.imag)) for z in np.unique(kept)]
 
 
-def _circulant(w: Arcs) -> Array | None:
+def _circulant_row(w: Arcs) -> Array | None:
     """The first row, if every row is a rotation of it. Then its Fourier transform is the spectrum."""
     first = np.bincount(w.columns[w.rows == 0], w.values[w.rows == 0], w.n)
     rotated = len(w.values) == w.n * np.count_nonzero(first)
@@ -46,64 +46,72 @@ def _circulant(w: Arcs) -> Array | None:
 def _outermost(values: Array) -> Array:
     """Those of largest modulus, and the farthest in each of a fan of directions."""
     values = np.unique(values.real + 1j * abs(values.imag))
-    if len(values) <= KEPT:
+    if len(values) <= MOST_EIGENVALUES:
         return values
-    farthest = [(values * np.exp(-1j * angle)).real.argmax() for angle in np.linspace(0, np.pi, KEPT // 2)]
-    return values[[*np.argsort(abs(values))[-KEPT // 2 :], *farthest]]
+    farthest = [
+        (values * np.exp(-1j * angle)).real.argmax() for angle in np.linspace(0, np.pi, MOST_EIGENVALUES // 2)
+    ]
+    return values[[*np.argsort(abs(values))[-MOST_EIGENVALUES // 2 :], *farthest]]
 
 
-def _symmetric(w: Arcs) -> Array:
+def _symmetric_extremes(w: Arcs) -> Array:
     """The smallest eigenvalue and the second largest."""
     matrix = w.sparse()
     if abs(w.rows - w.columns).max() == 1:  # a path: the slowest case for Lanczos, and already tridiagonal
-        return _tridiagonal(w.diagonal, matrix.diagonal(1), w.n - 2)
+        return _tridiagonal_extremes(w.diagonal, matrix.diagonal(1), w.n - 2)
     return _lanczos(lambda x: matrix @ x, w.n)
 
 
-def _outline(w: Arcs) -> tuple[float, Array]:
+def _enclosing_region(w: Arcs) -> tuple[float, Array]:
     """λ, and the edge of a region that holds the other eigenvalues of a large directed W.
 
     They lie within λ of 0, within 1 − d of the least self-weight d (Gershgorin), and have real parts
     between the extreme eigenvalues of (W + Wᵀ)/2 (Bendixson).
     """
     matrix = w.sparse()
-    back = matrix.T.tocsr()
-    lam = np.sqrt(_lanczos(lambda x: back @ (matrix @ x), w.n, np.s_[1:])[0])
-    low, high = _lanczos(lambda x: (matrix @ x + back @ x) / 2, w.n)
-    x = low + (high - low) * (1 + np.cos(np.linspace(0, np.pi, KEPT))) / 2
+    transposed = matrix.T.tocsr()
+    lam = np.sqrt(_lanczos(lambda x: transposed @ (matrix @ x), w.n, np.s_[1:])[0])
+    low, high = _lanczos(lambda x: (matrix @ x + transposed @ x) / 2, w.n)
+    x = low + (high - low) * (1 + np.cos(np.linspace(0, np.pi, MOST_EIGENVALUES))) / 2
     d = w.diagonal.min()
     return lam, x + 1j * np.sqrt(np.minimum(lam**2 - x**2, (1 - x) * (1 + x - 2 * d)).clip(0))
 
 
-def _lanczos(times: Callable[[Array], Array], n: int, wanted: slice = np.s_[:]) -> Array:
-    """Those wanted of a symmetric operator's least and greatest eigenvalue, on vectors that sum to 0.
+def _lanczos(matvec: Callable[[Array], Array], n: int, wanted: slice = np.s_[:]) -> Array:
+    """A symmetric operator's [least, greatest][wanted] eigenvalues, on vectors that sum to 0.
 
-    It never restarts, so a gap g takes about g^−½ products where ARPACK takes about 1/g. Lost
-    orthogonality only repeats eigenvalues, which leaves the extremes right.
+    SciPy's `eigsh` restarts, so a spectral gap g costs it about 1/g products, which is too slow on long,
+    thin graphs. This never restarts and takes about 1/√g. Its vectors lose their orthogonality, but that
+    only repeats eigenvalues and leaves the extremes right.
     """
     q = np.random.default_rng(0).standard_normal(n)
     q -= q.mean()
     q /= np.linalg.norm(q)
-    before, ends, check = np.zeros(n), np.full(2, np.inf), 40
-    alphas, betas = [], [0.0]
+    previous_q = np.zeros(n)
+    extremes = np.full(2, np.inf)
+    next_check = 40
+    alphas = []
+    betas = [0.0]
     for k in range(1, 20 * n):  # exact arithmetic would need n at most
-        r = times(q) - betas[-1] * before
+        r = matvec(q) - betas[-1] * previous_q
         alphas.append(r @ q)
         r -= alphas[-1] * q
         r -= r.mean()
         betas.append(float(np.linalg.norm(r)))
         exhausted = betas[-1] < 1e-13
-        if exhausted or k == check:
-            last, ends = ends, _tridiagonal(np.array(alphas), np.array(betas[1:-1]), k - 1)
-            if exhausted or (abs(ends - last) <= 1e-14 + 1e-8 * (1 - abs(ends)))[wanted].all():
+        if exhausted or k == next_check:
+            last = extremes
+            extremes = _tridiagonal_extremes(np.array(alphas), np.array(betas[1:-1]), k - 1)
+            if exhausted or (abs(extremes - last) <= 1e-14 + 1e-8 * (1 - abs(extremes)))[wanted].all():
                 break
-            check += 20 + k // 4
-        before, q = q, r / betas[-1]
-    return ends[wanted]
+            next_check += 20 + k // 4
+        previous_q = q
+        q = r / betas[-1]
+    return extremes[wanted]
 
 
-def _tridiagonal(diagonal: Array, beside: Array, rank: int) -> Array:
+def _tridiagonal_extremes(diagonal: Array, off_diagonal: Array, rank: int) -> Array:
     """The smallest eigenvalue, and the one of this rank."""
     from scipy.linalg import eigvalsh_tridiagonal
 
-    return np.concatenate([eigvalsh_tridiagonal(diagonal, beside, "i", (k, k)) for k in (0, rank)])
+    return np.concatenate([eigvalsh_tridiagonal(diagonal, off_diagonal, "i", (k, k)) for k in (0, rank)])

@@ -18,7 +18,7 @@ TOPOLOGIES = (
 DEGREE = 4  # of the default expander
 
 
-def named(topology: str, n: int, seed: int, closed: Collection[int]) -> tuple[str, Graph]:
+def named_graph(topology: str, n: int, seed: int, closed: Collection[int]) -> tuple[str, Graph]:
     """The graph, and its name once `auto` has chosen."""
     import networkx as nx
 
@@ -45,17 +45,20 @@ def named(topology: str, n: int, seed: int, closed: Collection[int]) -> tuple[st
             p = 2 * math.log(n) / n if number is None else number
             if p > 1:
                 raise InputError(f"in the topology {topology!r}, P is the chance of each link: 1 at most")
-            graph = _connected(lambda: nx.fast_gnp_random_graph(n, p, rng), p * n * (n - 1) / 2, number, kind)
+            graph = _draw_connected(
+                lambda: nx.fast_gnp_random_graph(n, p, rng), p * n * (n - 1) / 2, number, kind
+            )
         case "geometric", _:
             r = math.sqrt(2 * math.log(n) / (math.pi * n)) if number is None else min(number, 2.0)
             links = min(math.pi * r * r, 1) * n * (n - 1) / 2
-            graph = _connected(lambda: _geometric(n, r, rng), links, number, kind)
+            graph = _draw_connected(lambda: _geometric(n, r, rng), links, number, kind)
         case "expander", _:
             graph = _expander(n, DEGREE if number is None else number, rng)
         case "directed-ring", None:
             graph = nx.cycle_graph(n, nx.DiGraph)
         case "exponential" | "directed-exponential", None:
-            topology, graph = "exponential", nx.empty_graph(n, nx.DiGraph)
+            topology = "exponential"
+            graph = nx.empty_graph(n, nx.DiGraph)
             graph.add_edges_from((i, (i + 2**k) % n) for i in range(n) for k in range((n - 1).bit_length()))
         case _:
             raise InputError(f"there is no topology {topology[:60]!r}; choose from {', '.join(TOPOLOGIES)}")
@@ -74,31 +77,38 @@ def _parameter(topology: str, text: str) -> float:
 
 
 def _auto(n: int, rng: random.Random, closed: set[int]) -> tuple[str, Graph]:
-    """An expander. If that joins two closed nodes, one on the open nodes, with the closed ones hung on it."""
+    """An expander. If it links two closed nodes, the listening nodes form it and the rest join them."""
     import networkx as nx
 
     graph = _expander(n, DEGREE, rng)
-    hosts = [i for i in range(n) if i not in closed]
-    if not hosts or not any(i in closed and j in closed for i, j in graph.edges):
+    listening = [i for i in range(n) if i not in closed]
+    if not listening or not any(i in closed and j in closed for i, j in graph.edges):
         return "complete" if n <= DEGREE + 1 else "expander", graph
     graph = nx.empty_graph(n)
-    graph.add_edges_from((hosts[i], hosts[j]) for i, j in _expander(len(hosts), DEGREE, rng).edges)
-    each = min(len(hosts), 3)
+    graph.add_edges_from(
+        (listening[i], listening[j]) for i, j in _expander(len(listening), DEGREE, rng).edges
+    )
+    links_each = min(len(listening), 3)
     for turn, i in enumerate(sorted(closed)):
-        graph.add_edges_from((i, hosts[(turn * each + k) % len(hosts)]) for k in range(each))
+        graph.add_edges_from(
+            (i, listening[(turn * links_each + k) % len(listening)]) for k in range(links_each)
+        )
     return "auto", graph
 
 
 def _lattice(n: int, wrap: bool) -> Graph:
-    """Row by row. With no rectangle of sides within 1:2, the last row is short and the torus a helix."""
+    """A grid or a torus. With no rectangle of sides within 1:2, the last row is short.
+
+    The torus then winds each row on to the next, as a helix.
+    """
     import networkx as nx
 
     height = max(k for k in range(1, math.isqrt(n) + 1) if n % k == 0)
-    whole = n <= 2 * height**2
-    width = n // height if whole else math.isqrt(n - 1) + 1
+    rectangular = n <= 2 * height**2
+    width = n // height if rectangular else math.isqrt(n - 1) + 1
     graph = nx.empty_graph(n)
     for i in range(n):
-        right = i - i % width + (i + 1) % width if whole else i + 1
+        right = i - i % width + (i + 1) % width if rectangular else i + 1
         if wrap:
             graph.add_edges_from([(i, right % n), (i, (i + width) % n)])
         else:
@@ -135,8 +145,8 @@ def _geometric(n: int, radius: float, rng: random.Random) -> Graph:
     return graph
 
 
-def _connected(draw: Callable[[], Graph], links: float, parameter: float | None, kind: str) -> Graph:
-    """The first connected draw. A user's parameter may never give one, so it gets a limited number."""
+def _draw_connected(draw: Callable[[], Graph], links: float, parameter: float | None, kind: str) -> Graph:
+    """The first connected draw. A user's parameter may never give one, so its tries are limited."""
     import networkx as nx
 
     check_links(round(links), kind)
@@ -164,9 +174,9 @@ def _expander(n: int, degree: float, rng: random.Random) -> Graph:
         graph.add_edges_from(nx.random_regular_graph(min(d, n - 1 - d), n, rng).edges)
         return graph if 2 * d < n else nx.complement(graph)  # dense ones are slow to draw directly
 
-    def radius(graph: Graph) -> float:
+    def second_eigenvalue(graph: Graph) -> float:
         others = np.linalg.eigvalsh(nx.to_numpy_array(graph) + np.eye(n))[:-1]
-        return round(float(abs(others).max()), 9)  # so that rounding breaks no tie
+        return round(float(abs(others).max()), 9)  # rounding error must not decide a tie
 
     draws = filter(nx.is_connected, (draw() for _ in count()))
-    return min(islice(draws, 16), key=radius) if d + 1 < n <= 64 else next(draws)
+    return min(islice(draws, 16), key=second_eigenvalue) if d + 1 < n <= 64 else next(draws)

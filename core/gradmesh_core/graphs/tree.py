@@ -5,6 +5,8 @@ import numpy as np
 from gradmesh_core import limits
 from gradmesh_core.graphs.arcs import Graph
 
+LARGE_GRAPH_SEARCHES = 12
+
 
 def spanning_tree(graph: Graph) -> tuple[list[int | None], int]:
     """Each node's parent, and the height: a breadth-first tree from a centre of the undirected graph."""
@@ -16,29 +18,32 @@ def spanning_tree(graph: Graph) -> tuple[list[int | None], int]:
 
 
 def _centre(graph: Graph) -> tuple[int, int]:
-    """A node whose farthest node is nearest, and that distance.
+    """A node of least eccentricity, which is the distance to its farthest node, and that distance.
 
-    A search from one node bounds every other's from below. Searches alternate between the most promising
-    node and the one farthest from it. Beyond the limit on agents there are only a few, so the best that
-    they find may not be a centre.
+    A breadth-first search from one node gives a lower bound on every other node's eccentricity. Searches
+    alternate between the node with the least bound and the node farthest from it. A graph larger than the
+    limit on agents gets only a few searches, so the best node found may not be a centre.
     """
     import networkx as nx
 
     n = len(graph)
-    floor, distance = np.zeros(n, dtype=int), np.zeros(n, dtype=int)
+    lower_bound = np.zeros(n, dtype=int)
+    distance = np.zeros(n, dtype=int)
     searched: set[int] = set()
-    root, height = 0, n
-    for turn in range(n if n <= limits.AGENTS else 12):
+    root = 0
+    height = n
+    for turn in range(n if n <= limits.AGENTS else LARGE_GRAPH_SEARCHES):
         node = int(distance.argmax())
         if turn % 2 == 0 or node in searched:
-            node = int(floor.argmin())
+            node = int(lower_bound.argmin())
         searched.add(node)
         found = nx.single_source_shortest_path_length(graph, node)
         distance[list(found)] = list(found.values())
-        reach = int(distance.max())
-        if reach < height:
-            root, height = node, reach
-        floor = np.maximum(floor, np.maximum(distance, reach - distance))
-        if floor.min() >= height:
+        eccentricity = int(distance.max())
+        if eccentricity < height:
+            root = node
+            height = eccentricity
+        lower_bound = np.maximum(lower_bound, np.maximum(distance, eccentricity - distance))
+        if lower_bound.min() >= height:
             break
     return root, height
