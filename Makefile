@@ -5,10 +5,14 @@ BIN = .venv/bin
 # Generated code refuses a runtime older than its generator, so an old one sets the floors in pyproject.toml.
 GENERATOR = grpcio-tools==1.66.2
 
-.PHONY: demo test soak lint proto bench
+.PHONY: demo quick test soak lint proto bench
 
 demo: .venv/installed
 	$(BIN)/gradmesh demo
+
+# The tests that start no process, and the doctests.
+quick: .venv/installed-test
+	$(BIN)/pytest --quick -n 2 --dist worksteal
 
 test: .venv/installed-test
 	$(BIN)/pytest -n 3 --dist loadfile

@@ -301,6 +301,7 @@ def test_unreadable_files(tmp_path):
             read_graph(tmp_path / name)
 
 
+@pytest.mark.processes
 def test_imports_stay_light():
     code = f"""
 import sys, gradmesh_core.graphs.files, gradmesh_core.theory

@@ -1,0 +1,103 @@
+"""The quick tier, `pytest --quick`: every test and doctest that starts no process.
+
+A test that starts one has the marker `processes`, or is in one of the two lists below.
+"""
+
+import _posixsubprocess
+import importlib.util
+import sys
+
+import pytest
+
+# A new test in one of these folders and files is left out of the quick tier.
+PATHS_WITH_PROCESSES = [
+    "tests/agent/test_frames.py",
+    "tests/deploy",
+    "tests/gradmesh/test_doctor.py",
+    "tests/gradmesh/test_fit.py",
+    "tests/gradmesh/test_sweep.py",
+    "tests/gradmesh/test_torch.py",
+    "tests/orchestrator/test_dashboard.py",
+    "tests/system",
+]
+TESTS_WITH_PROCESSES = {
+    "test_a_bad_cell_is_never_shown_as_another_sites",
+    "test_a_fault_over_grpc_reads_the_same_and_leaves_no_process",
+    "test_a_notebook_fits_with_a_method_from_a_cell",
+    "test_a_script_with_no_guard_fits_again_after_ctrl_c",
+    "test_an_earlier_releases_state_gives_its_results_and_finishes_its_job",
+    "test_bad_input_names_the_site_and_the_cause",
+    "test_check_estimator_passes_with_nothing_skipped",
+    "test_help_and_import_load_no_heavy_library",
+    "test_help_loads_nothing_heavy",
+    "test_no_service_loads_http_until_it_is_asked_to",
+    "test_openssl_agrees_that_the_chain_is_sound",
+    "test_python_and_the_command_line_give_the_same_bits",
+    "test_quiet_keeps_grpcs_own_log_from_users",
+    "test_readers_import_only_what_they_need",
+    "test_standing_agents_run_only_their_own_plugins_for_a_client",
+    "test_the_default_over_grpc_is_a_scaler_and_then_logistic_regression",
+    "test_the_regressor_is_scikit_learns",
+    "test_threads_and_a_running_loop_fit_at_once",
+}
+# On first use, Matplotlib runs fc-list to find fonts and joblib runs lscpu to count cores.
+LIBRARY_PROBES = {"fc-list", "lscpu", "sysctl"}
+
+collect_ignore = ["tests/helpers", "tests/stored"]
+if importlib.util.find_spec("torch") is None:
+    collect_ignore.append("gradmesh/torch.py")  # looking for its doctests would import it
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only the tests that start no process")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.option.quick and any(collection_path == config.rootpath / p for p in PATHS_WITH_PROCESSES):
+        return True
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.quick:
+        config.hook.pytest_deselected(items=[item for item in items if starts_processes(item)])
+        items[:] = [item for item in items if not starts_processes(item)]
+
+
+def starts_processes(item):
+    return item.get_closest_marker("processes") or item.name.partition("[")[0] in TESTS_WITH_PROCESSES
+
+
+@pytest.fixture(scope="session", autouse=True)
+def started_processes(pytestconfig):
+    """In the quick tier, a list that gains an item whenever a process is started."""
+    started = []
+    fork_exec = _posixsubprocess.fork_exec
+
+    def audit(event, arguments):
+        if event in ("subprocess.Popen", "os.posix_spawn", "os.system"):
+            if str(arguments[0]) not in LIBRARY_PROBES:
+                started.append(str(arguments[0]))
+        elif event in ("os.fork", "os.forkpty"):
+            started.append("a fork")
+
+    def recorded_fork_exec(*arguments):
+        started.append("a worker")
+        return fork_exec(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.option.quick:
+            sys.addaudithook(audit)
+            # multiprocessing and joblib call this directly, which raises no audit event.
+            patch.setattr(_posixsubprocess, "fork_exec", recorded_fork_exec)
+        yield started
+
+
+@pytest.fixture(autouse=True)
+def no_process_in_the_quick_tier(started_processes):
+    """It fails afterwards, because an exception in a pool's own thread would leave the test waiting."""
+    yield
+    if started_processes:
+        first = started_processes[0]
+        started_processes.clear()
+        pytest.fail(f"this test started a process ({first}); mark it @pytest.mark.processes", pytrace=False)
