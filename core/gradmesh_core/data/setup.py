@@ -1,7 +1,7 @@
 """Set-up: the sites agree on columns, levels and scales. It takes one Gather and at most three Sums."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -32,6 +32,8 @@ class Agreement:
     target_deviation: float
     rows: list[int]  # at each site
     notes: list[str]
+    warnings: list[str] = field(default_factory=list)  # what is legal, but suspect
+    imputed: bool = False  # whether any missing cell was filled in
 
     def without(self, unwanted: Array, why: str) -> "Agreement":
         """Leave out the columns where `unwanted` is true, and say why."""

@@ -104,6 +104,7 @@ def _result(job: Job, plan: Plan, trained: GossipState | SolverState) -> Result:
         network={"topology": mesh.topology, "weights": mesh.weights, "lambda": mesh.lam},
         settings=settings,
         notes=[*problem.notes, *plan.notes],
+        warnings=list(problem.warnings),
         history=job.state.trace,
     )
 
@@ -132,7 +133,9 @@ def _assess(job: Job, problem: Problem, x: Array, result: Result) -> Routine[Res
         return replace(result, error=_failure(job, result) + blame)
     if not isinstance(f, Supervised) or encoding is None:
         return replace(result, point=x, buffers=(yield from _mean_buffers(problem)))
-    if inference:
+    if inference and problem.imputed:
+        result.notes.append("no standard errors: they would be wrong, as missing cells were imputed")
+    elif inference:
         result = replace(result, std_errors=inference.std_errors, statistics=inference.statistics)
     if job.spec.holdout:
         result = replace(result, holdout=(yield from _score_holdout(problem, f, x)))

@@ -35,6 +35,8 @@ class Problem:
     notes: list[str] = field(default_factory=list)
     encoding: Encoding | None = None  # for a model of rows
     holdout: Design | None = None
+    warnings: list[str] = field(default_factory=list)
+    imputed: bool = False  # whether any missing cell was filled in
 
 
 def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
@@ -78,7 +80,9 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
     f = f or _objective(spec, agreed, shards, for_solver)
     held_out = [shard.holdout for shard in shards if shard.holdout is not None]
     holdout = Design(held_out, agreed.encoding, f.design.scaling, 1.0) if held_out else None
-    return Problem(f, agreed.rows, choice, agreed.notes, agreed.encoding, holdout)
+    return Problem(
+        f, agreed.rows, choice, agreed.notes, agreed.encoding, holdout, agreed.warnings, agreed.imputed
+    )
 
 
 def _l2(spec: Spec, agreed: Agreement) -> float:

@@ -37,6 +37,7 @@ class Result:
     settings: dict[str, Any]  # those of a gossip method, as chosen
     notes: list[str]
     history: Array = field(repr=False)  # the trace: a row for each check, with `measures.COLUMNS`
+    warnings: list[str] = field(default_factory=list)  # what is legal, but suspect
     automatic: bool = False  # whether gradmesh chose the algorithm
     seconds: float = 0.0
     error: str | None = None  # the cause, where the status is no success
@@ -102,7 +103,7 @@ class Result:
         """The result as `--json` prints it. A number that is not finite is null."""
         keys = (
             "status", "algorithm", "reason", "family", "iterations", "rounds", "seconds", "rows", "sites",
-            "objective", "gradient_norm", "disagreement", "network", "settings", "notes",
+            "objective", "gradient_norm", "disagreement", "network", "settings", "warnings", "notes",
         )  # fmt: skip
         found = {key: getattr(self, key) for key in keys}
         found |= {key: value for key in ("error", "statistics", "holdout") if (value := getattr(self, key))}
