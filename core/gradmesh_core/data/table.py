@@ -11,24 +11,29 @@ from gradmesh_core.arrays import Array, Matrix
 
 @dataclass(frozen=True)
 class Flaw:
-    """The first cell that keeps a column from being read as numbers."""
+    """The first cell that keeps a column from being used as it stands."""
 
     where: str  # "line 17" or "row 17"
     cause: str  # "is not a number"; never the cell's value
     cell: str  # never leaves the site
+    advice: str = ""  # the way out, where "mend the cell" is not it; may be a Message
+    spoils_labels: bool = False  # if so, calling the column categorical is no way out
 
 
 @dataclass(frozen=True)
 class Text:
     """A column of labels: row i holds `values[codes[i]]`, or nothing if its code is −1.
 
-    A column where over half the filled cells are numbers, but not all, is Text with a `flaw`. A job
-    may drop it or call it categorical; any other use is an error.
+    A column that is meant as numbers but cannot be read so is Text with a `flaw`. A job may drop it or,
+    unless the flaw spoils labels too, call it categorical; any other use is an error.
     """
 
     codes: Array
     values: list[str]
     flaw: Flaw | None = None
+
+    def take(self, index: Array) -> "Text":
+        return replace(self, codes=self.codes[index])
 
 
 @dataclass(frozen=True)
@@ -48,18 +53,28 @@ class Table:
     matrix: Matrix | None = None
     target: str | None = None  # the target's column, where the format itself marks one
     notes: list[str] = field(default_factory=list)  # what the reader skipped; never a cell's value
+    # Numeric columns that the job may use as labels, as the file spells them: 0117 apart from 117.
+    spellings: dict[str, Text] = field(default_factory=dict)
+    # Numeric columns read with a decimal point, where every point could as well mark thousands: 69.520.
+    ambiguous_points: frozenset[str] = frozenset()
+
+    def as_labels(self, name: str, column: Array | Text) -> Text:
+        """This table's column of that name as labels, spelled as in the file if `read` was told of it."""
+        spelled = (text for other, text in self.spellings.items() if key(other) == key(name))
+        return next(spelled, None) or as_text(column)
 
     def take(self, index: Array) -> "Table":
         """The rows at the given positions."""
 
         def pick(column: Column) -> Column:
             if isinstance(column, Text):
-                return replace(column, codes=column.codes[index])
+                return column.take(index)
             return column if isinstance(column, Dates) else column[index]
 
         columns = {name: pick(column) for name, column in self.columns.items()}
         matrix = None if self.matrix is None else self.matrix[index]
-        return replace(self, rows=len(index), columns=columns, matrix=matrix)
+        spellings = {name: text.take(index) for name, text in self.spellings.items()}
+        return replace(self, rows=len(index), columns=columns, matrix=matrix, spellings=spellings)
 
 
 def as_number(text: str) -> float | None:

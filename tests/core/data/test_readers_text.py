@@ -188,7 +188,7 @@ def test_dates_are_recognised(load, date):
         (["1,234", "2,000.5"], "1", [1234, 2000.5]),
         (["1.234", "2.000,5"], "1", [1234, 2000.5]),
         (["1\u00a0234,5", "2"], "1", [1234.5, 2]),
-        (["1.234", "2"], "1", [1.234, 2]),
+        (["1.234", "0.250"], "1", [1.234, 0.25]),
     ],
 )
 def test_separators_in_numbers_follow_the_evidence(load, cells, beside, numbers):
@@ -233,8 +233,7 @@ def test_a_late_flaw_has_its_true_line(load, by_duckdb):
         ("a,b\n7,1,5\n3,2,5\n", "line 2 has 3 cells"),
         ('a,b\n1,x\n2,"secret\n3,y\n4,"z\n', "line 3 has a quote"),
         ("Age,b, age\n1,2,3\n", "columns 1 and 3 have the same name"),
-        ("a,b\n1,é\n".encode("latin-1"), "not UTF-8"),
-        ("a,b\n1,2\n".encode("utf-16-le"), "not UTF-8"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "not text in UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged"),
         pytest.param("1," * limits.NAMED_COLUMNS + "1\n", "limit is 20,000", id="too wide"),
     ],
@@ -299,6 +298,9 @@ ODD_CELLS += [
     "#",
     "2024-01-31",
     "１２",
+    "07",
+    "Total",
+    "<0.5",
     "\\N",
 ]
 ODD_LINES = ["", "  ", "{0}{0}{0}{0}", "?{0}?{0}?{0}?{0}?", "1{0}2", "1{0}2{0}3{0}4{0}a{0}", "# note"]
@@ -364,7 +366,8 @@ def test_readers_import_only_what_they_need(tmp_path):
         def loaded(*files):
             for file in files:
                 read(file)
-            print(*sorted({"duckdb", "pandas", "polars", "pyarrow", "scipy", "sklearn"} & set(sys.modules)))
+            heavy = {"bs4", "duckdb", "pandas", "polars", "pyarrow", "scipy", "sklearn"}
+            print(*sorted(heavy & set(sys.modules)))
         loaded("small.csv", "arrays.npz")
         loaded("sparse")
         delimited.LARGE_BYTES = 0

@@ -7,11 +7,12 @@ import csv
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gradmesh_core.data.readers import delimited, excel, libsvm, memory, npz, parquet
+from gradmesh_core.data.readers.options import ReadOptions
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
 
@@ -20,7 +21,7 @@ __all__ = ["read"]
 
 class Format(NamedTuple):
     recognise: Callable[[Path], bool]  # by the file's content, never its ending
-    read: Callable[[Path, Collection[str]], Table]
+    read: Callable[[Path, ReadOptions], Table]
 
 
 # The first format that recognises a file reads it, so binary formats come before text.
@@ -33,17 +34,32 @@ FORMATS = (
 )
 
 
-def read(source: Any, *, named: Collection[str] = ()) -> Table:
-    """Read a path, a pandas or polars frame, an `(X, y)` pair or a bare X.
+def read(
+    source: Any,
+    *,
+    named: Collection[str] = (),
+    labels: Collection[str] = (),
+    target: str | None = None,
+    na: Mapping[str | None, Collection[str]] | None = None,
+    keep_totals: bool = False,
+) -> Table:
+    """Read a path, a pandas or polars frame, an `(X, y)` pair or a bare X. A Table is returned as it is.
 
-    `named` holds the column names that the job mentions. They serve only to find a file's header.
+    named: column names that the job mentions. They alone help to find a file's header.
+    labels: columns that the job uses as labels. They are never dates, and `Table.as_labels` gives their
+        cells as spelled.
+    target: a column that is treated as one of `labels` if it has few different cells.
+    na: more codes for a missing cell, by column, or under None for all columns. With the code "", the
+        usual words for a missing cell, such as NA, are levels.
+    keep_totals: keep rows that sum up other rows, for a caller that must answer row by row.
     """
     if isinstance(source, Table):
         return source
+    options = ReadOptions(named, labels, target, na or {}, keep_totals)
     if not isinstance(source, str | os.PathLike):
-        return memory.read(source)
+        return memory.read(source, options)
     try:
-        return _read_file(Path(source).expanduser(), named)
+        return _read_file(Path(source).expanduser(), options)
     except InputError as error:
         raise InputError(f"{source}: " + error.message, error.private) from None
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, csv.Error) as error:
@@ -51,7 +67,7 @@ def read(source: Any, *, named: Collection[str] = ()) -> Table:
         raise InputError(f"{source}: cannot read the file: {cause}", str(error)) from None
 
 
-def _read_file(path: Path, named: Collection[str]) -> Table:
+def _read_file(path: Path, options: ReadOptions) -> Table:
     if path.exists() and not path.is_file():
         raise InputError("this is a folder or a pipe; name a file")
-    return next(each for each in FORMATS if each.recognise(path)).read(path, named)
+    return next(each for each in FORMATS if each.recognise(path)).read(path, options)

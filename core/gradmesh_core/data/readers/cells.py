@@ -1,15 +1,16 @@
 """What a column of cells means: numbers, labels or dates."""
 
-import contextlib
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import TypeAlias
 
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.table import Column, Dates, Flaw, Text, as_number, as_text
+from gradmesh_core.data.table import Column, Dates, Flaw, Text, as_number, as_text, spell
 
 Where: TypeAlias = Callable[[int], str]  # a row's position, from 0, to "line 17" or "row 17"
 
@@ -35,9 +36,20 @@ MISSING = frozenset(
 DASHES = frozenset({"-", "--", "–", "—"})
 NO_NUMBER = DASHES | {"none"}  # missing among numbers, but a level among labels
 BOOLEANS = {"false": 0.0, "true": 1.0}
+UNCALCULATED = "#UNCALCULATED!"  # stands for a formula that has no result
 
 _NUMERAL = re.compile(r"[-+−]?(?:\d{1,3}(?:[.,\s'’]\d{3})++|\d*+)(?:[.,]\d*+)?(?<=[\d.])(?:[eE][-+]?\d+)?")
 _WITH_UNIT = re.compile(r"[-+−(]?[$€£¥]\s?[-\d.,]+\)?|[-+−]?[\d.,]+\s?[%$€£¥]")
+_SIZE = r"[-+−]?(?:\d[\d.,]*+|[.,]\d++)"
+_UNIT = (
+    r"(?:[kmµμunp]?(?:g|mol|eq)|mcg|[mdµμu]l|[kcm]m|mmhg|kpa|bpm|[mk]?iu|kcal|lbs?|oz|ft|°[cf]?|min|sec|ms|hrs?"
+    r"|yrs?|(?:hour|day|week|month|year)s?|(?<=\s)[ulmhs])(?:/\S+)?"
+)
+_MEASURE = re.compile(rf"{_SIZE}\s?(?:{_UNIT}|[*†]+)|\({_SIZE}\)|[~≈]\s?{_SIZE}", re.IGNORECASE)  # 12 mg
+_WITH_WORD = re.compile(rf"{_SIZE}\s?([^\d\s.,:+-][^\d]*)")  # perhaps a unit that is not listed above
+_BOUND = re.compile(rf"(?:[<>]=?|[≤≥])\s?{_SIZE}\s?(?:%|{_UNIT})?", re.IGNORECASE)  # <0.5
+_BAND = re.compile(r"\d\s?(?:-|–|to)\s?<?\d|\d\s?\+")  # 40-60 and 60+
+_PADDED = re.compile(r"\0 *0\d")  # in cells that each follow a NUL
 _INFINITE = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 _AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234
 _DECIMAL = {mark: re.compile(rf"[-+−]?\d*[{mark}]\d+(?:[eE][-+]?\d+)?") for mark in ".,"}
@@ -58,6 +70,67 @@ def row_number(row: int) -> str:
     return f"row {row + 1}"
 
 
+def _all_quoted(places: list[int]) -> list[Array]:
+    return [np.array(True)] * len(places)
+
+
+def none_quoted(places: list[int]) -> list[Array]:
+    return [np.array(False)] * len(places)
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a file writes its cells."""
+
+    where: Where = row_number
+    mark: str | None = None  # the decimal mark, if the first rows prove one
+    separator: str = ""  # between the cells of a text file
+    # For columns by position, which rows have NA in quotes. A format with types holds all text as if quoted.
+    quoted_na: Callable[[list[int]], list[Array]] = _all_quoted
+
+    @property
+    def doubts_points(self) -> bool:
+        """Whether a point may mark thousands. Countries that write so do not separate cells with commas."""
+        return self.mark is None and self.separator not in ("", ",")
+
+    def take(self, rows: Array) -> "Style":
+        """The style of a table that has only these rows."""
+        return replace(
+            self,
+            where=lambda row: self.where(int(rows[row])),
+            quoted_na=lambda places: [each[rows] if each.ndim else each for each in self.quoted_na(places)],
+        )
+
+
+TYPED = Style()  # of Parquet, frames and arrays
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column as spelled: row i is `values[codes[i]]`, and values are in order of first appearance."""
+
+    values: list[str]
+    codes: Array
+    is_category: bool = False  # the format itself says that these are labels
+
+    @classmethod
+    def of(cls, cells: Sequence[str], is_category: bool = False) -> "Cells":
+        code = {cell: position for position, cell in enumerate(dict.fromkeys(cells))}
+        return cls(list(code), np.fromiter(map(code.__getitem__, cells), np.int32, len(cells)), is_category)
+
+    def take(self, rows: Array) -> "Cells":
+        return Cells.of([self.values[code] for code in self.codes[rows].tolist()], self.is_category)
+
+
+def spell_cell(value: object) -> str:
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Decimal):  # its trailing zeros come from the column's type, not from a code
+        digits = format(value, "f")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return "" if value is None else str(value)
+
+
 def is_missing(cell: str) -> bool:
     """Whether a trimmed cell would be missing in a column of numbers."""
     return cell.lower() in MISSING or cell.lower() in NO_NUMBER
@@ -70,7 +143,18 @@ def is_numeral(cell: str) -> bool:
 
 def is_value(cell: str) -> bool:
     """Whether a trimmed cell is a number, a boolean or a date, which names seldom are."""
-    return is_numeral(cell) or cell.lower() in BOOLEANS or _DATE.fullmatch(cell) is not None
+    return is_numeral(cell) or cell.lower() in BOOLEANS or cell == UNCALCULATED or bool(_DATE.fullmatch(cell))
+
+
+def is_padded(cell: str) -> bool:
+    """Whether a cell starts with a needless zero, as codes do."""
+    return _PADDED.match("\0" + cell) is not None
+
+
+def may_mark_thousands(cells: Iterable[str]) -> bool:
+    """Whether some cells have a point, and each of those is followed by just three digits: 69.520."""
+    matches = (_AMBIGUOUS.fullmatch(cell.strip()) for cell in cells if "." in cell and not is_missing(cell))
+    return bool(next(matches, None)) and all(matches)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -97,53 +181,142 @@ def from_numbers(numbers: Array, where: Where = row_number) -> Array | Text:
     return Text(text.codes, text.values, Flaw(where(row), "is infinite", str(numbers[row])))
 
 
-def from_cells(
-    cells: Sequence[str],
-    where: Where = row_number,
-    mark: str | None = None,
-    rows: Array | slice = slice(None),
-) -> Column:
-    """A column from its cells as spelled. `mark` is the decimal mark that the rest of the file uses.
-
-    With `rows`, `cells` has each spelling once, in order of first appearance, and row i is `cells[rows[i]]`.
-    """
-    if mark != ",":
-        with contextlib.suppress(ValueError):
-            numbers = np.fromiter(map(float, cells), np.float64, len(cells))
-            if not np.isinf(numbers).any() and "_" not in "".join(cells):
-                return numbers[rows]
-    text = labels(cells)
-    text = Text(text.codes[rows], text.values)
-    filled = text.codes[text.codes >= 0]
-    counts = np.bincount(filled, minlength=len(text.values))
-
-    def rows_that(test: Callable[[str], object]) -> int:
-        return int(counts[np.array([bool(test(value)) for value in text.values], dtype=bool)].sum())
-
-    def spread(numbers: Sequence[float]) -> Array:
-        return np.array([*numbers, math.nan])[text.codes]
-
-    if all(value.lower() in BOOLEANS for value in text.values):
-        return spread([BOOLEANS[value.lower()] for value in text.values])
-    half = (len(filled) - rows_that(is_missing)) / 2
-    if rows_that(_is_meant_as_number) <= half:
-        return Dates() if rows_that(_DATE.fullmatch) > half else text
-    readings = _numbers(text.values, mark or decimal_mark(text.values))
-    for code, reading in enumerate(readings):  # values are in order of first appearance
-        if isinstance(reading, str):
-            row = int((text.codes == code).argmax())
-            return Text(text.codes, text.values, Flaw(where(row), reading, text.values[code]))
-    return spread([float(reading) for reading in readings])
+def plain_numbers(cells: Sequence[str], style: Style) -> Array | None:
+    """The cells as numbers, if Python reads them all and their spelling tells nothing more."""
+    if style.mark == ",":
+        return None
+    try:
+        numbers = np.fromiter(map(float, cells), np.float64, len(cells))
+    except ValueError:
+        return None
+    joined = "\0" + "\0".join(cells)
+    if np.isinf(numbers).any() or "_" in joined or _PADDED.search(joined):
+        return None
+    return None if style.doubts_points and "." in joined and may_mark_thousands(cells) else numbers
 
 
-def labels(cells: Sequence[str]) -> Text:
+def labels(cells: Cells, missing: Collection[str] = MISSING) -> Text:
     """Cells as trimmed labels, whatever they spell."""
     values: dict[str, int] = {}
-    code = {
-        cell: -1 if cell.strip().lower() in MISSING else values.setdefault(cell.strip(), len(values))
-        for cell in dict.fromkeys(cells)
-    }
-    return Text(np.fromiter(map(code.__getitem__, cells), np.int32, len(cells)), list(values))
+    codes = [
+        -1 if cell.lower() in missing else values.setdefault(cell, len(values))
+        for cell in map(str.strip, cells.values)
+    ]
+    return Text(np.array(codes, dtype=np.int32)[cells.codes], list(values))
+
+
+def from_labels(text: Text, style: Style, is_label: bool = False) -> Column:
+    """What a column of trimmed cells holds. One that the job may use as labels is never dates."""
+    values = text.values
+    if (numbers := plain_numbers(values, style)) is not None:
+        return _spread(numbers, text)
+    if all(value.lower() in BOOLEANS for value in values):
+        return _spread([BOOLEANS[value.lower()] for value in values], text)
+    counts = np.bincount(text.codes + 1, minlength=len(values) + 1)[1:]
+
+    def rows_that(test: Callable[[str], object]) -> int:
+        return int(counts[np.array([bool(test(value)) for value in values], dtype=bool)].sum())
+
+    def flawed(value: str, cause: str, advice: str = "", spoils_labels: bool = False) -> Text:
+        row = int((text.codes == values.index(value)).argmax())
+        return replace(text, flaw=Flaw(style.where(row), cause, value, advice, spoils_labels))
+
+    if UNCALCULATED in values:
+        advice = "open the workbook in Excel or LibreOffice, recalculate it and save it"
+        return flawed(UNCALCULATED, "is a formula that was never calculated", advice, spoils_labels=True)
+    half = (counts.sum() - rows_that(is_missing)) / 2
+    numeric_rows = rows_that(_is_meant_as_number)
+    if numeric_rows <= half:
+        if rows_that(_DATE.fullmatch) > half:
+            return text if is_label else Dates()
+        if not _holds_measurements(values, numeric_rows, half, rows_that):
+            return text
+    readings = _numbers(values, style.mark or decimal_mark(values))
+    for value, reading in zip(values, readings, strict=True):  # values are in order of first appearance
+        if isinstance(reading, str):
+            return flawed(value, reading)
+    if not is_label and (code := _padded_twin(values)):
+        cause = "starts with a zero, and other cells spell the same number without it"
+        return flawed(code, cause, "spell each number in one way")
+    if style.doubts_points and may_mark_thousands(values) and _suggests_thousands(values, style):
+        cause = "is ambiguous: its '.' may mark decimals or thousands"
+        advice = "save the file with no thousands separator, with commas between cells, or as xlsx"
+        return flawed(next(value for value in values if "." in value), cause, advice)
+    return _spread([float(reading) for reading in readings], text)
+
+
+def _spread(numbers: Sequence[float] | Array, text: Text) -> Array:
+    """Each row's number, given each label's."""
+    return np.append(numbers, math.nan)[text.codes]
+
+
+def readable_numbers(text: Text, mark: str | None) -> Array:
+    """A flawed column's numbers, with NaN for the other cells."""
+    readings = _numbers(text.values, mark or decimal_mark(text.values))
+    return _spread([math.nan if isinstance(reading, str) else reading for reading in readings], text)
+
+
+def spelled_in_file(text: Text, numbers: Array) -> Text:
+    """A numeric column as labels. They keep their zeros, but not their country's separators."""
+    by_code = np.full(len(text.values) + 1, math.nan)
+    by_code[text.codes] = numbers
+    spellings = []
+    for value, number in zip([*text.values, ""], by_code.tolist(), strict=True):
+        value = value.replace(",", ".")
+        spellings.append(value if as_number(value) == number else spell(number))
+    return labels(Cells(spellings, text.codes))
+
+
+def spelled_in_type(typed: Array, numbers: Array) -> Text | None:
+    """Numbers as labels, where float64 would misspell them: a float32's 0.2, or a very long integer."""
+    is_short_float = typed.dtype.kind == "f" and typed.dtype.itemsize < 8
+    is_long_integer = typed.dtype.kind in "iu" and np.abs(numbers).max(initial=0) >= 2**53
+    if not is_short_float and not is_long_integer:
+        return None
+    distinct, codes = np.unique(typed, return_inverse=True)
+    spellings = [spell(float(str(each))) if is_short_float else str(each) for each in distinct]
+    is_used = np.bincount(codes[~np.isnan(numbers)], minlength=len(distinct)) > 0
+    return labels(Cells(np.where(is_used, spellings, "").tolist(), codes))
+
+
+def _holds_measurements(
+    values: list[str], numeric_rows: int, half: float, rows_that: Callable[[Callable[[str], object]], int]
+) -> bool:
+    """Whether a column with few plain numbers is still a quantity, written as <0.5, (12.5) or 12 mg."""
+    sample = [value for value in values[:1000] if not is_missing(value)]
+    if any(map(_BAND.search, sample)):
+        return False  # <40, 40-60, >60
+    numbers = {value for value in sample if _is_meant_as_number(value) or _MEASURE.fullmatch(value)}
+    bounds = set(filter(_BOUND.fullmatch, sample))
+    words = set(sample) - numbers - bounds
+    if len(numbers) >= 5 and len(words) <= 3:
+        return True  # measured values among "not detected"
+    if (
+        len(words) > 10
+        and len({match and match[1] for match in map(_WITH_WORD.fullmatch, words)} - {None}) == 1
+    ):
+        return rows_that(_WITH_WORD.fullmatch) > half  # many numbers with one unit
+    if not numbers and len(bounds) <= 10:
+        return False  # bounds alone are classes, as <=50 and >50 are
+    return numeric_rows + rows_that(_MEASURE.fullmatch) + rows_that(_BOUND.fullmatch) > half
+
+
+def _padded_twin(values: list[str]) -> str | None:
+    """A cell such as 0117, if the column also holds 117 or 00117."""
+    first_spelling: dict[str, str] = {}
+    for value in values if _PADDED.search("\0" + "\0".join(values)) else ():
+        twin = first_spelling.setdefault(value.lstrip("0"), value)
+        if is_padded(longer := max(twin, value, key=len)) and twin != value:
+            return longer
+    return None
+
+
+def _suggests_thousands(values: list[str], style: Style) -> bool:
+    """Semicolons go with decimal commas. And no program writes decimals as both 86.350 and 850."""
+    has_whole = any(value.isdecimal() and value != "0" for value in values)
+    return style.separator == ";" or (
+        has_whole and any("." in value and value[-1] == "0" for value in values)
+    )
 
 
 def _is_meant_as_number(cell: str) -> bool:
@@ -175,6 +348,10 @@ def _numbers(values: list[str], mark: str | None) -> list[float | str]:
             return number
         if _WITH_UNIT.fullmatch(value):
             return "has a currency or percent sign"
+        if _BOUND.fullmatch(value):
+            return "is a bound, not a number"
+        if _MEASURE.fullmatch(value):
+            return "has a unit, brackets or a mark beside its number"
         return "is infinite" if _INFINITE.fullmatch(value) else "is not a number"
 
     return [reading(value) for value in values]

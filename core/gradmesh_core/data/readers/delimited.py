@@ -7,11 +7,15 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
+from gradmesh_core.arrays import Array
 from gradmesh_core.data.readers import bulk, grid
-from gradmesh_core.data.readers.cells import is_missing, is_numeral
+from gradmesh_core.data.readers.cells import Style, is_missing, is_numeral, none_quoted
 from gradmesh_core.data.readers.grid import Record
-from gradmesh_core.data.readers.lines import head, is_gzip, lines
+from gradmesh_core.data.readers.lines import NOT_TEXT, encoding_of, head, is_gzip, lines
 from gradmesh_core.data.readers.names import check_width
+from gradmesh_core.data.readers.options import ReadOptions
 from gradmesh_core.data.table import Table, key
 from gradmesh_core.errors import InputError
 
@@ -21,8 +25,10 @@ SEPARATORS = "\t;|, " + ONE_COLUMN  # the earlier wins a tie; a space stands for
 LARGE_BYTES = 8_000_000
 
 
-def read(path: Path, named: Collection[str]) -> Table:
-    top = head(path)
+def read(path: Path, options: ReadOptions) -> Table:
+    named = options.named
+    encoding = encoding_of(path)
+    top = head(lines(path, encoding))
     text = "".join(top)
     present = [separator for separator in SEPARATORS if separator in text + ONE_COLUMN]
     separator = max(present, key=lambda separator: _separator_score(separator, top, named))
@@ -30,17 +36,28 @@ def read(path: Path, named: Collection[str]) -> Table:
     if len(grid.trimmed(first)) < 2:
         list(records(top, separator))  # raises a quoting error, which is why so few rows were found
     layout = grid.find_layout(first, named, "line")
+    if not encoding.startswith("utf"):
+        layout.notes.append(f"the file is not UTF-8, and was read as {encoding}")
 
     def where(row: int) -> str:
-        line, _ = next(islice(grid.body(records(lines(path), separator), layout), row, None))
+        line, _ = next(islice(grid.body(records(lines(path, encoding), separator), layout), row, None))
         return f"line {line}"
 
+    def quoted_na(places: list[int]) -> list[Array]:
+        """The csv module drops quotes, so the file is read again with a mark on each quoted NA."""
+        if not any('"NA"' in line for line in lines(path, encoding)):
+            return none_quoted(places)
+        marked = (line.replace('"NA"', '"NA\1"') for line in lines(path, encoding))
+        rows = grid.body(records(marked, separator), layout)
+        return list(np.array([[cells[j] == "NA\1" for j in places] for _, cells in rows]).T)
+
+    style = Style(where, layout.mark, separator, quoted_na)
     is_large = path.stat().st_size * (4 if is_gzip(path) else 1) > LARGE_BYTES * (1 + layout.width / 150)
-    if is_large and separator != " " and layout.width > 1:
+    if is_large and encoding == "utf-8" and separator != " " and layout.width > 1:
         sample = [cells for _, cells in grid.body(first, layout)]
-        if table := bulk.read(path, separator, layout, sample, where):
+        if table := bulk.read(path, layout, sample, options, style):
             return table
-    return grid.read(records(lines(path), separator), layout)
+    return grid.read(records(lines(path, encoding), separator), layout, options, style)
 
 
 def records(text: Iterable[str], separator: str) -> Iterator[Record]:
@@ -49,7 +66,7 @@ def records(text: Iterable[str], separator: str) -> Iterator[Record]:
 
     def tidy(line: str) -> str:
         if "\0" in line:
-            raise InputError('this is not UTF-8 text; save it as "CSV UTF-8", xlsx or Parquet')
+            raise InputError(NOT_TEXT)
         if separator == " ":
             return line.replace("\t", " ").strip() + "\n"
         return after_quote.sub('"', line) if '" ' in line else line

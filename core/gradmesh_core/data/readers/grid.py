@@ -3,13 +3,23 @@
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import TypeAlias
 
-from gradmesh_core.data.readers.cells import DASHES, decimal_mark, from_cells, is_missing, is_value
-from gradmesh_core.data.readers.names import check_rows, check_width, is_empty, named_table
-from gradmesh_core.data.table import Column, Table, key
+from gradmesh_core.data.readers.assemble import RawColumn, assemble
+from gradmesh_core.data.readers.cells import (
+    DASHES,
+    Cells,
+    Style,
+    decimal_mark,
+    is_missing,
+    is_value,
+    plain_numbers,
+)
+from gradmesh_core.data.readers.names import check_rows, check_width, column_name
+from gradmesh_core.data.readers.options import ReadOptions
+from gradmesh_core.data.table import Table, key
 from gradmesh_core.errors import InputError
 
 Record: TypeAlias = tuple[int, list[str]]  # the line where a row starts, and its cells
@@ -25,14 +35,6 @@ class Layout:
     mark: str | None  # the decimal mark, if the first rows prove one
     unit: str  # "line" or "row"
     notes: list[str]
-
-    def table(self, rows: int, columns: list[Column]) -> Table:
-        names = self.names
-        if names is None:
-            used = max((place for place, column in enumerate(columns, 1) if not is_empty(column)), default=0)
-            names = [str(place + 1) for place in range(used)]
-            columns = columns[:used]
-        return named_table(rows, names, columns, self.notes)
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -60,7 +62,11 @@ def find_layout(head: Iterable[Record], named: Collection[str], unit: str) -> La
     rows = [cells for _, cells in records]
     width = usual_width(rows)
     check_width(width)
-    header, first = _HeaderFinder(rows, width, named).split()
+    finder = _HeaderFinder(records, width, named)
+    header, first = finder.split()
+    if header is not None:
+        header, joined, first = finder.join(header, first)
+        rows[header] = joined
     check_rows(len(rows) - first)
     notes = []
     if titles := (first if header is None else header):
@@ -76,8 +82,10 @@ def find_layout(head: Iterable[Record], named: Collection[str], unit: str) -> La
 class _HeaderFinder:
     """Tells which of the first rows are titles, the header and units."""
 
-    def __init__(self, rows: list[list[str]], width: int, named: Collection[str]) -> None:
+    def __init__(self, records: list[Record], width: int, named: Collection[str]) -> None:
+        rows = [cells for _, cells in records]
         self.rows = rows
+        self.lines = [line for line, _ in records]
         self.width = width
         self.names = header_names(named, width)
         self.by_position = bool(named) and not self.names
@@ -104,6 +112,41 @@ class _HeaderFinder:
         header = max(candidates, key=lambda i: self._rank(self.rows[i]))
         has_units = header + 1 < len(self.rows) and self._is_units(self.rows[header + 1])
         return header, header + 1 + has_units
+
+    def join(self, header: int, first: int) -> tuple[int, list[str], int]:
+        """The row of names, the names and the first row of data, where a header takes several rows."""
+        top = header
+        while top > 0 and self._continues(top):
+            top -= 1
+        bottom = header
+        while bottom + 1 < len(self.rows) and self._continues(bottom + 1):
+            bottom += 1
+        if top == bottom:
+            return header, self.rows[header], first
+        # A row with gaps holds the names of groups of columns. Rows under a full one hold units.
+        main = next((i for i in range(header, bottom) if _filled(self.rows[i]) >= self.used_columns), bottom)
+        names = list(self.rows[main])
+        for j, name in enumerate(names):
+            if not name and not (j == 0 and _counts_rows([cells[0] for cells in self.rows[bottom + 1 :]])):
+                names[j] = next((cells[j] for cells in reversed(self.rows[top:main]) if cells[j]), "")
+        for above in reversed(self.rows[top:main]):
+            names = _with_groups(names, above)
+        has_units = bottom + 1 < len(self.rows) and self._is_units(self.rows[bottom + 1])
+        return main, names, max(first, bottom + 1 + has_units)
+
+    def _continues(self, i: int) -> bool:
+        """Whether a row and the one above it are parts of one header. A name merged down is in both."""
+        upper = self.rows[i - 1]
+        lower = self.rows[i]
+        if self.lines[i] != self.lines[i - 1] + 1 or not len(upper) == len(lower) == self.width:
+            return False
+        repeated = {j for j, cell in enumerate(lower) if cell == upper[j] and _is_word(cell)}
+        if any(not self._recurs(j, lower[j]) for j in repeated.intersection(self.value_columns)):
+            return True
+        if any(map(is_value, upper + lower)) or not self._words(lower):
+            return False
+        fills_gap = any(cell and not above for above, cell in zip(upper, lower, strict=True))
+        return bool(repeated) or (fills_gap and _filled(upper) > 1)
 
     def _rank(self, cells: list[str]) -> tuple[bool, ...]:
         """Of several rows that could be the header, the first with the highest rank is."""
@@ -173,6 +216,22 @@ def _holds_values(cells: Sequence[str]) -> bool:
     return sum(map(is_value, cells)) > sum(map(_is_word, cells))
 
 
+def _counts_rows(cells: list[str]) -> bool:
+    return any(cells[:5] == [str(start + i) for i in range(len(cells[:5]))] for start in (0, 1))
+
+
+def _with_groups(names: list[str], groups: list[str]) -> list[str]:
+    """Names that occur twice, each after its group's name, which stands over the group's first column."""
+    counts = Counter(map(key, names))
+    group = ""
+    joined = []
+    for name, above in zip(names, groups, strict=True):
+        group = above or group
+        is_twice = name and counts[key(name)] > 1 and group not in ("", name)
+        joined.append(f"{group} {name}" if is_twice else name)
+    return joined
+
+
 def _align(names: list[str], rows: list[list[str]]) -> list[str]:
     """The header, lined up with the rows where the two differ for a known reason."""
     if not rows:
@@ -208,17 +267,22 @@ def body(records: Iterable[Record], layout: Layout) -> Iterator[Record]:
         yield line, cells
 
 
-def read(records: Iterable[Record], layout: Layout) -> Table:
+def read(records: Iterable[Record], layout: Layout, options: ReadOptions, style: Style) -> Table:
     """The table that the records hold. Columns wait as runs of bytes, no larger in all than the file."""
     rows = body(records, layout)
     lines = array("q")
     waiting = [bytearray() for _ in range(layout.width)]
     while block := list(islice(rows, max(32, BLOCK_CELLS // layout.width))):
         lines.extend(line for line, _ in block)
-        for joined, column in zip(waiting, zip(*(cells for _, cells in block), strict=True), strict=True):
-            joined += "\0".join(column).encode() + b"\0"
-    columns = []
-    while waiting:
-        cells = waiting.pop().decode().split("\0")[:-1]
-        columns.append(from_cells(cells, lambda row: f"{layout.unit} {lines[row]}", layout.mark))
-    return layout.table(len(lines), columns[::-1])
+        for joined, part in zip(waiting, zip(*(cells for _, cells in block), strict=True), strict=True):
+            joined += "\0".join(part).encode() + b"\0"
+    style = replace(style, where=lambda row: f"{layout.unit} {lines[row]}")
+
+    def column(j: int) -> RawColumn:
+        cells = waiting[j].decode().split("\0")[:-1]
+        waiting[j].clear()
+        needs_spelling = options.needs_spelling(column_name(layout.names, j), cells)
+        numbers = None if needs_spelling else plain_numbers(cells, style)
+        return Cells.of(cells) if numbers is None else numbers
+
+    return assemble(len(lines), layout.names, map(column, range(layout.width)), options, style, layout.notes)

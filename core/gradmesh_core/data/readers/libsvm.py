@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.readers.lines import head, lines
+from gradmesh_core.data.readers.missing import matrix_without, numbers_without
+from gradmesh_core.data.readers.options import ReadOptions
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
 
@@ -23,11 +25,11 @@ _QUERY = re.compile(r"\sqid:\d+")
 
 def recognise(path: Path) -> bool:
     """Whether most of the first lines that have several words are a label and pairs."""
-    rows = [row for row in map(_without_comment, head(path)) if len(row.split(maxsplit=1)) > 1]
+    rows = [row for row in map(_without_comment, head(_lines(path))) if len(row.split(maxsplit=1)) > 1]
     return 2 * sum(bool(_LIKE_A_ROW.fullmatch(row)) for row in rows) > len(rows)
 
 
-def read(path: Path, named: Collection[str]) -> Table:
+def read(path: Path, options: ReadOptions) -> Table:
     from scipy.sparse import csr_array
 
     # An `array` grows in place, so the matrix is never held twice.
@@ -53,7 +55,12 @@ def read(path: Path, named: Collection[str]) -> Table:
         line = line_numbers[int(np.searchsorted(starts, repeats[0])) - 1]
         raise InputError(f"line {line} gives a feature twice; keep one value")
     matrix.eliminate_zeros()
-    return Table(len(y), {"y": np.array(y)}, matrix, "y")
+    target = numbers_without(np.array(y), options.missing_codes("y"))
+    return Table(len(y), {"y": target}, matrix_without(matrix, options), "y")
+
+
+def _lines(path: Path) -> Iterator[str]:
+    return lines(path, errors="replace")  # only a comment can hold more than ASCII
 
 
 def _without_comment(line: str) -> str:
@@ -67,7 +74,7 @@ def _blocks(path: Path) -> Iterator[tuple[list[int], list[str]]]:
     numbered = []
     rows = []
     size = 0
-    for line, row in enumerate(map(_without_comment, lines(path)), 1):
+    for line, row in enumerate(map(_without_comment, _lines(path)), 1):
         if not row:
             continue
         if not _ROW.fullmatch(row):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradmesh_core import limits
-from gradmesh_core.data.table import Column, Table, key
+from gradmesh_core.data.table import Column, key
 from gradmesh_core.errors import InputError
 
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")  # what pandas calls a saved index
@@ -27,15 +27,20 @@ def is_empty(column: Column) -> bool:
     return isinstance(column, np.ndarray) and bool(np.isnan(column).all())
 
 
-def named_table(
-    rows: int, names: Sequence[str], columns: Sequence[Column], notes: Sequence[str] = ()
-) -> Table:
-    """Give columns their names, and leave out a saved index and unnamed, empty columns."""
-    check_rows(rows)
-    kept: dict[str, Column] = {}
+def column_name(names: Sequence[str] | None, j: int) -> str:
+    """A column's name or, if it has none, its position from 1."""
+    return (names[j].strip() if names else "") or str(j + 1)
+
+
+def kept_names(names: Sequence[str] | None, columns: Sequence[Column]) -> tuple[dict[str, int], list[str]]:
+    """Each name with its position, and notes. A saved index and unnamed, empty columns are left out."""
+    if names is None:
+        used = max((place for place, column in enumerate(columns, 1) if not is_empty(column)), default=0)
+        names = [column_name(None, j) for j in range(used)]
+    kept: dict[str, int] = {}
     places: dict[str, int] = {}
-    notes = list(notes)
-    for place, (name, column) in enumerate(zip(map(str.strip, names), columns, strict=True), 1):
+    notes = []
+    for place, (name, column) in enumerate(zip(map(str.strip, names), columns, strict=False), 1):
         if not name and is_empty(column):
             continue
         if _INDEX.fullmatch(name) or (not name and place == 1):
@@ -47,7 +52,7 @@ def named_table(
         if (first := places.setdefault(key(name), place)) != place:
             # The name stays private: if the header is really a row of data, it is a cell's value.
             raise InputError(f"columns {first} and {place} have the same name; rename one", name)
-        kept[name] = column
+        kept[name] = place - 1
     if not kept:
         raise InputError("there are no columns of data")
-    return Table(rows, kept, notes=notes)
+    return kept, notes

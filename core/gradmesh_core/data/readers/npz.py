@@ -1,13 +1,13 @@
 """NumPy `.npz` files that hold the arrays X and y."""
 
 import zipfile
-from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from gradmesh_core.data.readers import memory
 from gradmesh_core.data.readers.lines import ZIP, starts_with
+from gradmesh_core.data.readers.options import ReadOptions
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
 
@@ -21,7 +21,7 @@ def recognise(path: Path) -> bool:
         return any(name.endswith(".npy") for name in archive.namelist())
 
 
-def read(path: Path, named: Collection[str]) -> Table:
+def read(path: Path, options: ReadOptions) -> Table:
     if starts_with(path, _SINGLE_ARRAY):
         raise InputError("this is a single NumPy array; save it with numpy.savez(path, X=X, y=y)")
     with np.load(path, allow_pickle=False) as arrays:
@@ -36,4 +36,4 @@ def read(path: Path, named: Collection[str]) -> Table:
                 "an array is damaged, too large or of dtype object; save numbers, or text as dtype str",
                 str(error),
             ) from None
-    return memory.read(pair)
+    return memory.read(pair, options)
