@@ -35,7 +35,7 @@ def _with_graph(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     from gradmesh_core.graphs.files import read_graph
 
     name = os.fspath(topology)
-    if name.partition(":")[0] in TOPOLOGIES:
+    if name.partition(":")[0] in {known.partition("[")[0] for known in TOPOLOGIES}:
         return options
     looks_like_a_file = (folder / name).is_file() or Path(name).suffix or "/" in name
     if not looks_like_a_file:

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+import gradmesh
 from gradmesh.cli import main, parser
 from gradmesh_core.jobs.result import Result
 from support import ROOT, data
@@ -154,3 +155,9 @@ def test_help_and_import_load_no_heavy_library():
     script = "import sys, gradmesh.cli; gradmesh.cli.parser(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"numpy", "grpc", "cryptography"} & set(loaded.split())
+
+
+@pytest.mark.parametrize("topology", ["random:0.4", "geometric:0.6"])
+def test_a_graphs_decimal_parameter_is_no_file_ending(topology):
+    result = gradmesh.simulate(objective="pl", nodes=6, topology=topology, iterations=10)
+    assert result.network["topology"] == topology
