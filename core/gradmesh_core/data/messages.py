@@ -66,3 +66,4 @@ class Selection(Struct, frozen=True):
     encoding: Encoding  # with no means yet
     shares: dict[str, list[float]]  # by column, the share of all rows that each of its indicators has
     notes: list[str]
+    class_rows: list[int] = []  # in each of the family's classes; for a binary one, those that are 0 and 1

@@ -49,7 +49,8 @@ def select(plan: DataPlan, layout: Layout, total: Array) -> Selection:
         fills=np.zeros(0),
         cells=layout.cells,
     )
-    return Selection(encoding, shares, notes)
+    class_rows = _class_sizes(layout, counts.target, positive).astype(int).tolist() if layout.labels else []
+    return Selection(encoding, shares, notes, class_rows=class_rows)
 
 
 def _matrix_columns(plan: DataPlan, layout: Layout, non_zero: Array, notes: list[str]) -> Array:
@@ -106,11 +107,16 @@ def _positive_labels(plan: DataPlan, layout: Layout, counts: ColumnCounts, notes
     return positive
 
 
+def _class_sizes(layout: Layout, counts: ColumnCounts, positive: list[str]) -> Array:
+    """Labels that count as one class are added up, as the count of each alone may be too small to tell."""
+    if positive:
+        return np.bincount([label in positive for label in layout.labels], counts.named)
+    return counts.named
+
+
 def _refuse_small_classes(layout: Layout, counts: ColumnCounts, positive: list[str]) -> None:
     """A model of a few rows against the rest shows those rows, even if their label is no secret."""
-    sizes = counts.named if layout.labels else np.array([counts.other])
-    if positive:
-        sizes = np.bincount([label in positive for label in layout.labels], sizes)
+    sizes = _class_sizes(layout, counts, positive) if layout.labels else np.array([counts.other])
     if ((sizes > 0) & (sizes < layout.site_min_count)).any():
         fault = f"{layout.target} sets under {layout.site_min_count} rows apart from the rest, "
         raise InputError(fault + "which a site's " + option("min_count") + " does not allow")

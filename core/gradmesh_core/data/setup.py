@@ -34,6 +34,7 @@ class Agreement:
     notes: list[str]
     warnings: list[str] = field(default_factory=list)  # what is legal, but suspect
     imputed: bool = False  # whether any missing cell was filled in
+    class_rows: list[int] = field(default_factory=list)  # as in `Selection`
 
     def without(self, unwanted: Array, why: str) -> "Agreement":
         """Leave out the columns where `unwanted` is true, and say why."""
@@ -99,6 +100,7 @@ def _with_moments(layout: Layout, selection: Selection, mean: Array, deviation: 
         target_deviation=target_deviation,
         rows=layout.rows,
         notes=[*layout.notes, *selection.notes],
+        class_rows=selection.class_rows,
     )
 
 

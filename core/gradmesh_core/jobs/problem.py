@@ -37,6 +37,8 @@ class Problem:
     holdout: Design | None = None
     warnings: list[str] = field(default_factory=list)
     imputed: bool = False  # whether any missing cell was filled in
+    class_rows: list[int] = field(default_factory=list)  # a classifier's training rows in each class
+    l2: float = 0.0  # the ridge penalty as a job would give it, also where it is the default
 
 
 def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
@@ -58,7 +60,7 @@ def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
     else:
         f, rows = yield from set_up_custom(names, sites, job.local_nodes, spec.seed)
     f.penalty = Penalty(spec.l2 or 0.0, spec.l1, spec.nonconvex)
-    return Problem(f, rows, choose(spec, len(f.start), rows))
+    return Problem(f, rows, choose(spec, len(f.start), rows), l2=f.penalty.l2)
 
 
 def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Problem]:
@@ -81,7 +83,16 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
     held_out = [shard.holdout for shard in shards if shard.holdout is not None]
     holdout = Design(held_out, agreed.encoding, f.design.scaling, 1.0) if held_out else None
     return Problem(
-        f, agreed.rows, choice, agreed.notes, agreed.encoding, holdout, agreed.warnings, agreed.imputed
+        f,
+        agreed.rows,
+        choice,
+        agreed.notes,
+        agreed.encoding,
+        holdout,
+        agreed.warnings,
+        agreed.imputed,
+        class_rows=agreed.class_rows,
+        l2=_l2(spec, agreed),
     )
 
 
