@@ -7,7 +7,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import Coroutine
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -146,7 +145,7 @@ class Run:
         )
         del saved  # its arrays are freed as the run replaces them
         result = await self._drive(routine, exchange, checkpoints, timer)
-        return replace(result, seconds=timer.seconds())
+        return result.stamped(timer.seconds(), time.time(), self.job)
 
     async def _drive(
         self, routine: Routine[Result], exchange: Exchange, checkpoints: Checkpoints, timer: CheckpointTimer

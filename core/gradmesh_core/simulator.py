@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,7 +26,7 @@ def simulate(
     weights = network.operator()
     began = time.perf_counter()
     result = drive(kinds.run(spec, network.mesh, sites, methods=methods), weights, watch)
-    return replace(result, seconds=time.perf_counter() - began)
+    return result.stamped(time.perf_counter() - began, time.time())
 
 
 @np.errstate(all="ignore")  # the checks deal with numbers that overflow

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -79,10 +80,13 @@ def _simulate(args: argparse.Namespace) -> None:
     gradmesh simulate --objective pl --nodes 16 --topology ring --algorithm gt-dsgd
     """
     from gradmesh.local.jobs import run_in_simulator
+    from gradmesh_core.jobs.uses import idle_options
 
-    if args.trace or args.plot:
-        args.find_optimum = True  # two of the trace's measures are distances from it
-    result = run_in_simulator(_request(args), threads=args.threads, progress=not args.quiet)
+    request = _request(args)
+    if (args.trace or args.plot) and "find_optimum" not in idle_options(request.spec):
+        # Two of the trace's measures are distances from the optimum.
+        request = replace(request, spec=replace(request.spec, find_optimum=True))
+    result = run_in_simulator(request, threads=args.threads, progress=not args.quiet)
     output.deliver(result, args)
 
 

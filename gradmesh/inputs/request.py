@@ -13,6 +13,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.choice import check_algorithm
 from gradmesh_core.jobs.options import whole
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.jobs.uses import refuse_idle_options
 from gradmesh_core.methods.gossip.node import Method
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
 from gradmesh_core.objectives.functions import FUNCTIONS
@@ -31,6 +32,13 @@ class Request:
 
     @classmethod
     def of(cls, shards: Any, options: Mapping[str, Any]) -> "Request":
+        request = cls.as_given(shards, options)
+        refuse_idle_options(request.spec)
+        return request
+
+    @classmethod
+    def as_given(cls, shards: Any, options: Mapping[str, Any]) -> "Request":
+        """It may have options that it has no use for."""
         options = dict(options)
         methods = {}
         if callable(method := options.get("algorithm")):
@@ -38,13 +46,13 @@ class Request:
             methods[options["algorithm"]] = method
         spec = spec_of(options)
         check_algorithm(spec, methods)
-        if spec.objective not in (None, *FUNCTIONS):
+        request = cls(as_shards(shards), spec, methods)
+        are_objectives = list(map(_is_objective, request.sources))
+        if spec.objective not in (None, *FUNCTIONS) and not (spec.objective == OWN and any(are_objectives)):
             raise InputError(
                 f"there is no objective {spec.objective!r:.60}; choose {' or '.join(FUNCTIONS)}, "
                 "or in Python give your own objects as the shards"
             )
-        request = cls(as_shards(shards), spec, methods)
-        are_objectives = list(map(_is_objective, request.sources))
         if any(are_objectives) and not all(are_objectives):
             raise InputError("some shards are objectives and some are data; give one kind")
         if any(are_objectives):

@@ -18,7 +18,7 @@ AS_GIVEN = {"standardize": False, "min_count": 1}  # the talk's problems have no
 
 def attempt(table: Table | None, watch: OnCheck | None = None, /, **options: Any) -> Result:
     """One job on a table cut into sites, or with no table on a test function. It may fail."""
-    spec = Spec.of(AS_GIVEN | options)
+    spec = Spec.of(options if table is None else AS_GIVEN | options)
     sites = dict.fromkeys(numbered_sites(spec.nodes or 1)) if table is None else cut(table, spec)
     return simulate(spec, dict(sites), watch=watch)
 

@@ -25,17 +25,13 @@ import gradmesh
 from federation import HEART_ANSWER, HEART_JOB, hospitals, result_of, until
 from federation import gradmesh as command
 from gradmesh_core.jobs.spec import Spec
-from support import ROOT
+from support import ROOT, timeless
 
 HEART = {"target": "num", "positive": [1, 2, 3, 4]}
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 3))
 Y = X @ [1.0, -2.0, 0.5] + RNG.normal(size=90)
 FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=Y)
-
-
-def timeless(document):
-    return {key: timeless(v) if key == "record" else v for key, v in document.items() if key != "seconds"}
 
 
 @pytest.mark.parametrize(

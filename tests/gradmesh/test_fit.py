@@ -16,6 +16,7 @@ from gradmesh.inputs.sites import gather, read_all
 from gradmesh.local.launcher import LocalFederation
 from gradmesh_core.jobs.spec import Spec
 from pooled import run
+from support import timeless
 
 ENDLESS = ["--algorithm", "gt", "--tol", 0, "--iterations", 10**9]
 SIZES = [12, 300, 40, 90, 25]
@@ -25,7 +26,7 @@ def test_four_agent_processes_track_to_the_pooled_answer_with_the_same_bits_twic
     job = ["fit", *hospitals().values(), *HEART_JOB, "--algorithm", "gt"]
     first, second = result_of(*job, "--processes", 4), result_of(*job, "--processes", 1)
     assert first["coefficients"] == pytest.approx(HEART_ANSWER, abs=1e-6)
-    assert first | {"seconds": 0} == second | {"seconds": 0}
+    assert timeless(first) == timeless(second)
 
 
 @pytest.fixture(scope="module")

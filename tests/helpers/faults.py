@@ -251,5 +251,5 @@ def rig(shared_rig):
 
 
 def bits(result):
-    """All of a result but its time: the model, every check of its trace, and its counts."""
-    return codec.pack(result.to_record() | {"seconds": 0})
+    """All of a result but its time and job: the model, every check of its trace, and its counts."""
+    return codec.pack(result.to_record() | {"seconds": 0, "job": None})

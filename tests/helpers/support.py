@@ -34,3 +34,9 @@ def package(name):
     """Call this before importing a package that the `test` extra does not install."""
     if importlib.util.find_spec(name) is None:
         absent(f"{name} is not installed")
+
+
+def timeless(document):
+    """A result's JSON or record, or a model file, without what differs between two runs of one job."""
+    same = document | {"seconds": 0, "job": document["job"] | {"id": None, "date": None}}
+    return same | ({"record": timeless(document["record"])} if "record" in document else {})

@@ -14,6 +14,7 @@ from faults import rig as rig
 from federation import GRADMESH, HEART_JOB, gradmesh, hospitals, result_of, until
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.result import Result
+from support import timeless
 
 SITES = ["cleveland", "hungarian"]
 UNLIMITED = psutil.RLIM_INFINITY
@@ -184,4 +185,4 @@ def test_fit_restarts_a_dead_agent_and_a_dead_orchestrator(tmp_path):
             os.kill(int((folder / place / "pid").read_text()), signal.SIGKILL)
         printed, progress = fit.communicate(timeout=120)
     assert fit.returncode == 0 and "all sites went back to" in progress, progress
-    assert json.loads(printed) | {"seconds": 0} == result_of(*job) | {"seconds": 0}
+    assert timeless(json.loads(printed)) == timeless(result_of(*job))

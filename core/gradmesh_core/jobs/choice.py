@@ -35,8 +35,6 @@ def choose(spec: Spec, size: int, rows: list[int]) -> Choice:
     asked = [option(name) for name in GOSSIP_OPTIONS if name in given]
     if solver := SOLVERS.get(spec.algorithm):
         name = spec.algorithm
-        if asked:
-            raise InputError(asked[0] + f" is for the gossip methods; {name} has no use for it")
         if solver.needs_hessian and not convex_linear:
             raise InputError(f"{name} needs a convex linear model; use lbfgs or a tracking method")
         if solver.needs_hessian and size > limits.HESSIAN_PARAMETERS:

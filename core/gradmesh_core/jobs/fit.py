@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from gradmesh_core import limits
+from gradmesh_core import VERSION, limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.jobs.choice import NEWTON_SIZE, check_algorithm
 from gradmesh_core.jobs.context import Job
@@ -15,8 +15,10 @@ from gradmesh_core.jobs.inference import Separation, infer
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.plan import Plan, resolve
 from gradmesh_core.jobs.problem import Problem, build_problem
+from gradmesh_core.jobs.record import resolved_options
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.upgrade import from_version_1
+from gradmesh_core.jobs.uses import refuse_idle_options
 from gradmesh_core.methods.exact.line_search import LineSearch, SolverPlan, SolverState
 from gradmesh_core.methods.gossip.loop import Gossip, GossipState
 from gradmesh_core.methods.gossip.plan import GossipPlan
@@ -31,13 +33,21 @@ from gradmesh_core.wording import option
 
 def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     check_algorithm(job.spec, job.methods)
+    _check_options(job)
     problem = yield from build_problem(job, sites)
+    _check_options(job, problem)
     plan = resolve(job, problem)
     if job.spec.find_optimum and isinstance(problem.f, LinearModel) and not job.spec.nonconvex:
         yield from _find_optimum(job, problem)
     trained = yield from _train(job, plan)
     result = yield from _assess(job, problem, trained.x, _result(job, plan, trained))
     return replace(result, rounds=job.state.meter.rounds)
+
+
+def _check_options(job: Job, problem: Problem | None = None) -> None:
+    """A job that is half done goes on, even if the release that began it let more options pass."""
+    if job.saved is None:
+        refuse_idle_options(job.spec, problem)
 
 
 def _train(job: Job, plan: Plan) -> Routine[GossipState | SolverState]:
@@ -106,6 +116,9 @@ def _result(job: Job, plan: Plan, trained: GossipState | SolverState) -> Result:
         notes=[*problem.notes, *plan.notes],
         warnings=list(problem.warnings),
         history=job.state.trace,
+        job={"version": VERSION, "options": resolved_options(job, plan)},
+        default_penalty=job.spec.l2 is None and problem.l2 > 0,
+        class_rows=problem.class_rows,
     )
 
 

@@ -15,6 +15,7 @@ from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.problem import Problem
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.jobs.uses import needing_settle
 from gradmesh_core.methods.exact.line_search import SolverPlan
 from gradmesh_core.methods.gossip import mixing, rules
 from gradmesh_core.methods.gossip.adaptive import AdaptiveStep
@@ -63,10 +64,12 @@ def _gossip(job: Job, name: str, f: Objective, rows: list[int]) -> GossipPlan:
         recipe = GOSSIP[name]
     else:
         rule = plugin_rule(name, job.methods[name], job.local_sites)
+        if spec.l1 and job.saved is None:
+            rule = needing_settle(name, rule)
         recipe = Recipe(Stochastic() if spec.batch or online else Full(), rule, name, has_theorem=True)
     estimator = recipe.estimator
     rule = _rule(spec, name, recipe.rule)
-    _check_estimator(spec, name, estimator, online, max(rows) * f.factor_size)
+    _check_estimator(name, estimator, online, max(rows) * f.factor_size)
     if spec.l1 and spec.local_steps > 1:
         clash = option("l1") + " cannot go with " + option("local_steps")
         raise InputError(clash + ", which would not reach its optimum")
@@ -92,8 +95,6 @@ def _gossip(job: Job, name: str, f: Objective, rows: list[int]) -> GossipPlan:
 
 def _rule(spec: Spec, name: str, rule: rules.Rule[Any]) -> rules.Rule[Any]:
     if spec.form != "auto":
-        if not rule.tracks:
-            raise InputError(option("form") + f" is for the tracking methods; {name} has none")
         if spec.local_steps > 1 and spec.form != "semi-atc":
             raise InputError(
                 "tracking with " + option("local_steps") + f" has the form semi-atc, not {spec.form}"
@@ -103,10 +104,7 @@ def _rule(spec: Spec, name: str, rule: rules.Rule[Any]) -> rules.Rule[Any]:
     return (rule.with_local_steps or rule) if spec.local_steps > 1 else rule
 
 
-def _check_estimator(spec: Spec, name: str, estimator: Estimator[Any], online: bool, table: int) -> None:
-    if not estimator.samples and (spec.noise or spec.batch):
-        idle = option("noise" if spec.noise else "batch")
-        raise InputError(f"{name} takes full gradients, so " + idle + " does nothing; use dsgd or gt-dsgd")
+def _check_estimator(name: str, estimator: Estimator[Any], online: bool, table: int) -> None:
     if estimator.needs_rows and online:
         raise InputError(f"{name} needs rows to sample, and this objective is online; use gt-hsgd")
     if estimator.has_table and table > SAGA_TABLE:

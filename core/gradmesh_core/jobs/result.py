@@ -2,7 +2,8 @@
 
 import json
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,6 +40,9 @@ class Result:
     history: Array = field(repr=False)  # the trace: a row for each check, with `measures.COLUMNS`
     warnings: list[str] = field(default_factory=list)  # what is legal, but suspect
     automatic: bool = False  # whether gradmesh chose the algorithm
+    job: dict[str, Any] = field(default_factory=dict)  # its id, date, version and resolved options
+    default_penalty: bool = False  # whether gradmesh chose to penalise
+    class_rows: list[int] = field(default_factory=list)  # training rows in each of a classifier's classes
     seconds: float = 0.0
     error: str | None = None  # the cause, where the status is no success
     model: Model | None = field(default=None, repr=False)
@@ -47,6 +51,11 @@ class Result:
     std_errors: Array | None = field(default=None, repr=False)  # in the order of `parameters`
     statistics: dict[str, float] | None = None
     holdout: dict[str, float] | None = None
+
+    def stamped(self, seconds: float, now: float, job_id: str | None = None) -> Self:
+        """With what a job cannot know of itself: how long it took, when it ended, and its id."""
+        date = datetime.fromtimestamp(now, UTC).isoformat(timespec="seconds")
+        return replace(self, seconds=seconds, job={"id": job_id, "date": date} | self.job)
 
     @property
     def rows(self) -> int:
@@ -102,11 +111,13 @@ class Result:
     def to_json(self, *, named: bool = True) -> dict[str, Any]:
         """The result as `--json` prints it. A number that is not finite is null."""
         keys = (
-            "status", "algorithm", "reason", "family", "iterations", "rounds", "seconds", "rows", "sites",
-            "objective", "gradient_norm", "disagreement", "network", "settings", "warnings", "notes",
+            "status", "warnings", "algorithm", "reason", "family", "iterations", "rounds", "seconds", "rows",
+            "sites", "objective", "gradient_norm", "disagreement", "network", "settings", "notes", "job",
         )  # fmt: skip
         found = {key: getattr(self, key) for key in keys}
         found |= {key: value for key in ("error", "statistics", "holdout") if (value := getattr(self, key))}
+        if self.model and self.class_rows:
+            found["class_rows"] = dict(zip(self.model.classes, self.class_rows, strict=True))
         found = _plain(found)
         if named:
             found["coefficients"] = self.coefficients

@@ -77,7 +77,11 @@ ESTIMATORS = {
     "gt-sarah": (sarah, "cta"),
     "gt-hsgd": (hybrid, "atc"),
 }
-JOB = {"step": STEP, "batch": BATCH, "inner": T, "beta": BETA}
+
+
+def job(algorithm):
+    own = {"gt-svrg": {"inner": T}, "gt-sarah": {"inner": T}, "gt-hsgd": {"beta": BETA}}
+    return {"algorithm": algorithm, "step": STEP, "batch": BATCH} | own.get(algorithm, {})
 
 
 def estimates(problem, estimator):
@@ -104,13 +108,13 @@ def test_each_estimator_follows_its_equation(algorithm, topology):
     problem, (estimator, form) = Logistic(), ESTIMATORS[algorithm]
     W = weights(problem.n, topology)
     wanted = equations.tracking(form, W, estimates(problem, estimator), problem.start, STEP, K)
-    assert_allclose(problem.state(K, algorithm=algorithm, topology=topology, **JOB).x, wanted, atol=1e-12)
+    assert_allclose(problem.state(K, topology=topology, **job(algorithm)).x, wanted, atol=1e-12)
 
 
 def test_dsgd_follows_its_equation():
     problem = Logistic()
     wanted = equations.dgd(weights(problem.n, "ring"), estimates(problem, minibatch), problem.start, STEP, K)
-    assert_allclose(problem.state(K, algorithm="dsgd", topology="ring", **JOB).x, wanted, atol=1e-12)
+    assert_allclose(problem.state(K, topology="ring", **job("dsgd")).x, wanted, atol=1e-12)
 
 
 @pytest.mark.parametrize("algorithm", ESTIMATORS)
@@ -119,7 +123,7 @@ def test_one_node_is_the_centralized_method(algorithm):
     estimate = estimates(alone, ESTIMATORS[algorithm][0])
     for _ in range(K):
         x = x - STEP * estimate(x)
-    assert_allclose(alone.state(K, algorithm=algorithm, **JOB).x, x, atol=1e-12)
+    assert_allclose(alone.state(K, **job(algorithm)).x, x, atol=1e-12)
 
 
 @pytest.mark.parametrize("algorithm", ["gt-svrg", "gt-sarah"])
@@ -132,7 +136,7 @@ def test_an_inner_loop_can_end_at_its_average(algorithm):
 
     W, v = weights(problem.n, "ring"), estimates(problem, ESTIMATORS[algorithm][0])
     wanted = equations.tracking("cta", W, v, problem.start, STEP, K, average_at_the_end)
-    found = problem.state(K, algorithm=algorithm, topology="ring", inner_end="average", **JOB).x
+    found = problem.state(K, topology="ring", inner_end="average", **job(algorithm)).x
     assert_allclose(found, wanted, atol=1e-12)
 
 
@@ -148,7 +152,7 @@ def test_sagas_table_has_one_number_a_row_for_a_linear_model():
 )
 def test_component_gradients_are_counted(algorithm, spent):
     problem = Logistic([40, 40])
-    result = fit(problem.sites, algorithm=algorithm, tol=0, iterations=12, **JOB | problem.options)
+    result = fit(problem.sites, tol=0, iterations=12, **job(algorithm) | problem.options)
     assert result.trace["gradients"][-1] == spent
 
 

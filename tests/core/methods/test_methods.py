@@ -153,7 +153,7 @@ def test_resuming_from_any_check_gives_the_same_bits(options):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"algorithm": "dgd", "form": "cta"}, "has none"),
+        ({"algorithm": "dgd", "form": "cta"}, "has no tracker"),
         ({"algorithm": "gt", "batch": 4}, "full gradients"),
         ({"algorithm": "gt-saga", "noise": 1}, "needs rows"),
         ({"local_steps": 2, "l1": 0.1}, "--local-steps"),

@@ -1,0 +1,167 @@
+"""Which options a job has a use for. One that would do nothing is refused, and never ignored."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from gradmesh_core.arrays import Array
+from gradmesh_core.data.table import key
+from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.choice import GOSSIP_OPTIONS
+from gradmesh_core.jobs.problem import Problem
+from gradmesh_core.jobs.spec import DATA, Spec
+from gradmesh_core.methods.gossip.node import Node
+from gradmesh_core.methods.gossip.rules import Rule
+from gradmesh_core.methods.recipes import GOSSIP, SOLVERS, Recipe
+from gradmesh_core.objectives.functions import FUNCTIONS
+from gradmesh_core.protocol.requests import Routine
+from gradmesh_core.wording import Message, option, rows_of
+
+DATA_OPTIONS = tuple(item.name for item in Spec.options() if item.metadata["group"] == DATA)
+TABLE_OPTIONS = (*DATA_OPTIONS, "family", "standardize", "intercept", "hidden", "split")
+
+
+@dataclass(frozen=True)
+class Run:
+    """What is known of a job. Before set-up there is no problem, and the algorithm may still be `auto`."""
+
+    spec: Spec
+    problem: Problem | None = None
+
+    @property
+    def algorithm(self) -> str:
+        return self.problem.choice.algorithm if self.problem else self.spec.algorithm
+
+    @property
+    def recipe(self) -> Recipe | None:
+        return GOSSIP.get(self.algorithm)
+
+    @property
+    def plugin(self) -> bool:
+        return self.algorithm not in ("auto", *SOLVERS, *GOSSIP)
+
+    @property
+    def never_mixes(self) -> bool:
+        return self.algorithm in SOLVERS or bool(self.recipe and not self.recipe.rule.mixes)
+
+    @property
+    def full_gradients(self) -> bool:
+        return bool(self.recipe and not self.recipe.estimator.samples)
+
+    @property
+    def draws_for_itself(self) -> bool:
+        """Whether the objective is online and makes its own measurements."""
+        f = self.problem and self.problem.f
+        return bool(f and f.rows is None and f.noise is None and self.spec.noise is None)
+
+    def lacks(self, setting: str) -> bool:
+        return self.plugin or bool(self.recipe and setting not in self.recipe.estimator.settings)
+
+
+class Use(NamedTuple):
+    options: tuple[str, ...]
+    idle: Callable[[Run], object]  # true only once it is certain
+    used_by: str
+    but: str  # why not here; it may name the {algorithm}
+
+
+def _users_of(setting: str) -> str:
+    return " and ".join(name for name, recipe in GOSSIP.items() if setting in recipe.estimator.settings)
+
+
+# fmt: off
+USES = (
+    Use(TABLE_OPTIONS, lambda run: run.spec.objective,
+        "a model of a table", "this job minimises an objective, which prepares any data itself"),
+    Use(("dimension", "spread"), lambda run: run.spec.objective not in FUNCTIONS,
+        f"the test functions {' and '.join(FUNCTIONS)}", "this job has none"),
+    # The optimum of pl is known, so its trace has what the option promises.
+    Use(("find_optimum",),
+        lambda run: run.spec.objective != "pl"
+            and (run.spec.objective or run.spec.hidden or run.spec.nonconvex),
+        "convex linear models", "this job fits none"),
+    Use(GOSSIP_OPTIONS, lambda run: run.algorithm in SOLVERS,
+        "the gossip methods, such as gt", "this job runs {algorithm}"),
+    Use(("check_every",), lambda run: run.algorithm in SOLVERS,
+        "the gossip methods, such as gt", "{algorithm} checks at every iteration"),
+    Use(("weights", "mixing"), lambda run: run.never_mixes,
+        "methods that average with neighbours, such as gt", "{algorithm} never does"),
+    Use(("form",), lambda run: run.recipe and not run.recipe.rule.tracks,
+        "the tracking methods, such as gt", "{algorithm} has no tracker"),
+    Use(("form",), lambda run: run.plugin and run.spec.step != "auto",
+        "the built-in tracking methods and the automatic step", "{algorithm} has its own recursion"),
+    Use(("batch",), lambda run: run.full_gradients,
+        "methods that sample, such as gt-dsgd", "{algorithm} takes full gradients"),
+    Use(("noise",), lambda run: run.full_gradients and run.spec.noise != 0,
+        "methods that sample, such as gt-dsgd", "{algorithm} takes full gradients"),
+    Use(("batch",), lambda run: run.draws_for_itself,
+        "objectives with `rows`", "this one draws its own measurements"),
+    Use(("batch",), lambda run: run.spec.noise == 0,
+        "minibatches and noisy measurements", "this job measures gradients exactly"),
+    Use(("inner", "inner_end"), lambda run: run.lacks("inner"),
+        _users_of("inner"), "{algorithm} has no inner loop"),
+    Use(("beta",), lambda run: run.lacks("beta"),
+        _users_of("beta"), "this job runs {algorithm}"),
+    Use(("local_steps",), lambda run: run.plugin,
+        "the built-in gossip methods", "{algorithm} decides for itself when to exchange"),
+)
+# fmt: on
+
+
+def idle_options(spec: Spec, problem: Problem | None = None) -> dict[str, Message]:
+    """The options that this job has no use for, whether it gives them or not, each with its refusal."""
+    run = Run(spec, problem)
+    idle: dict[str, Message] = {}
+    for use in USES:
+        for name in use.options if use.idle(run) else ():
+            named = option(name, off=getattr(Spec, name, None) is True)
+            but = use.but.format(algorithm=run.algorithm)
+            idle.setdefault(name, named + f" is for {use.used_by}, but {but}; leave it out")
+    return idle
+
+
+def refuse_idle_options(spec: Spec, problem: Problem | None = None) -> None:
+    """Without the problem, this refuses what the options alone show."""
+    given = spec.changes()
+    refusals = [refusal for name, refusal in idle_options(spec, problem).items() if name in given]
+    for refusal in refusals or _idle_values(spec, problem):
+        raise InputError(refusal)
+
+
+def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
+    """Options that the job has a use for, but not with these values."""
+    target = problem.encoding.target if problem and problem.encoding else spec.target
+    for name in ("drop", "categorical", "baseline"):
+        if target and key(target) in map(key, getattr(spec, name)):
+            remedy = option("family") + " and " + option("positive") + " say how that is modelled"
+            yield option(name) + f" is for the other columns, but {target} is the target; " + remedy
+    largest = max(problem.rows) if problem else 0
+    if not largest:
+        return
+    if spec.batch and spec.batch > largest and spec.noise is None:
+        fault = f" {spec.batch:,} is more than any site has, which is {rows_of(largest)} at most"
+        yield option("batch") + fault + "; lower it, or use gt for full gradients"
+    if spec.holdout and not round(spec.holdout * largest):
+        yield option("holdout") + f" {spec.holdout:g} of {rows_of(largest)} keeps none back; raise it"
+
+
+def needing_settle(name: str, rule: Rule[Any]) -> Rule[Any]:
+    """A plug-in's rule for a job with an L1 penalty, which only `node.settle` applies.
+
+    Only running it can tell. It has two iterations, as a method's first may just set things up.
+    """
+    settled = False
+
+    class Watched(Node):
+        def settle(self, x: Array) -> Array:
+            nonlocal settled
+            settled = True
+            return super().settle(x)
+
+    def update(state: Any, node: Node) -> Routine[None]:
+        yield from rule.update(state, node if settled else Watched(**vars(node)))
+        if not settled and node.state.k > 0:
+            fault = f" is for methods that pass each new iterate through `node.settle`, but {name} does not"
+            raise InputError(option("l1") + fault)
+
+    return replace(rule, update=update)
