@@ -39,9 +39,10 @@ class Result(core.Result):
     module: Any = None  # a trained copy of a TorchObjective's module
 
     def __repr__(self) -> str:
+        warned = "; see its warnings" if self.warnings else ""
         return (
             f"<gradmesh.Result {self.status}: {self.algorithm}, {len(self.sites):,} sites, "
-            f"{self.iterations:,} iterations, objective {self.objective:.6g}>"
+            f"{self.iterations:,} iterations, objective {self.objective:.6g}{warned}>"
         )
 
     def summary(self) -> str:

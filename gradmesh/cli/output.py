@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gradmesh.cli.arguments import check_outputs
+from gradmesh.present.text import say
 from gradmesh_core.errors import ConvergenceError
+from gradmesh_core.wording import printable
 
 if TYPE_CHECKING:
     from gradmesh_core.jobs.result import Result
@@ -36,5 +38,8 @@ def deliver(result: "Result", args: argparse.Namespace) -> None:
         print(json.dumps(result.to_json(), allow_nan=False))
     elif not result.error:
         print(summary(result))
+    else:
+        for warning in result.warnings:  # one of them may be why the fit failed
+            say(printable(f"warning: {warning}"))
     if result.error:
         raise ConvergenceError(result.error)

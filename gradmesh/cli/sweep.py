@@ -27,7 +27,6 @@ def register(commands: Commands) -> None:
     group.add_argument(
         "--against",
         choices=("iteration", "rounds", "gradients", "bytes"),
-        default="iteration",
         help="the plot's horizontal axis (default: iteration)",
     )
     group.add_argument("--quiet", action="store_true", help="show no progress")
@@ -37,6 +36,7 @@ def _sweep(args: argparse.Namespace) -> None:
     """Compare methods, graphs, steps and seeds in the simulator.
 
     --algorithm, --topology, --step and --seed take lists, and every combination runs.
+    An option that only some of the methods use goes to those alone.
     A run that diverges is a row of the table, and the exit code is still 0.
 
       gradmesh sweep all.csv --nodes 8 --target y --algorithm dsgd,gt-dsgd,gt-saga \\
@@ -45,6 +45,8 @@ def _sweep(args: argparse.Namespace) -> None:
     from gradmesh.sweeps.grid import AXES, run_grid
 
     output.check(args, [*args.files, args.config])
+    if args.against and not args.plot:
+        raise InputError("--against is for the plot's axis, but there is no plot; give --plot FILE")
     options = job_options(args)
     options |= {name: options[name].split(",") for name in AXES if options[name] is not None}
     vary = {name: values.split(",") for name, _, values in (item.partition("=") for item in args.vary)}
@@ -62,5 +64,5 @@ def _sweep(args: argparse.Namespace) -> None:
     if args.out:
         runs.save(args.out)
     if args.plot:
-        runs.plot(args.plot, x=args.against)
+        runs.plot(args.plot, x=args.against or "iteration")
     print(json.dumps(runs.rows, allow_nan=False) if args.json else runs)

@@ -1,11 +1,15 @@
 """A result as text for a person to read."""
 
 from gradmesh.present.text import table
+from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.jobs.coefficients import largest_coefficients
+from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.result import Result
-from gradmesh_core.wording import listed, printable
+from gradmesh_core.wording import listed, option, printable, rows_of
 
 SHOWN = 60  # coefficients; past this, only the largest
+SHOWN_LEVELS = 20  # classes, and reference levels
+PENALTIES = {"l2": "ridge (L2)", "l1": "lasso (L1)", "nonconvex": "non-convex"}
 DIGITS = {"t": 3, "z": 3, "p": 3}  # significant ones; other columns have 7
 HEADINGS = {
     "t_values": "t", "z_values": "z", "p_values": "p", "lower_95": "95% from", "upper_95": "to",
@@ -33,26 +37,75 @@ def method(result: Result) -> str:
 
 
 def summary(result: Result) -> str:
-    network = result.network
-    names = [site["name"] for site in result.sites]
-    rows = f"{result.rows:,} rows at " if result.rows else ""
-    lines = [
-        f"{result.status.replace('_', ' ')}: {result.iterations:,} iterations, {result.rounds:,} rounds, "
-        f"{result.seconds:.2f} s",
-        f"method:    {method(result)}" + (f", as {result.reason}" if result.automatic else ""),
-        f"sites:     {rows}{listed(names)}; {network['topology']} graph, λ = {network['lambda']:.4f}",
-        f"objective: {result.objective:.10g}; gradient norm {result.gradient_norm:.2g}, "
-        f"disagreement {result.disagreement:.2g}",
-    ]
-    if model := result.model:
-        counted = f" = {listed(model.encoding.positive)}" if model.encoding.positive else ""
-        kind = f"network of {len(result.parameters):,} parameters" if model.hidden else "model"
-        lines.insert(1, f"model:     {result.family} {kind} of {model.encoding.target}{counted}")
+    warnings = [f"warning: {warning}" for warning in result.warnings]
+    status = result.status.replace("_", " ")
+    lines = [f"{status}: {result.iterations:,} iterations, {result.rounds:,} rounds, {result.seconds:.2f} s"]
+    lines += [f"{label + ':':11}{text}" for label, text in _facts(result).items() if text]
     closing = [named_numbers(result.statistics)] if result.statistics else []
     closing += [f"held out: {named_numbers(result.holdout)}"] if result.holdout else []
     closing += [f"note: {note}" for note in result.notes]
-    parts = ["\n".join(map(printable, lines)), _coefficient_table(result), "\n".join(map(printable, closing))]
+    parts = [_paragraph(warnings), _paragraph(lines), _coefficient_table(result), _paragraph(closing)]
     return "\n\n".join(filter(None, parts))
+
+
+def _paragraph(lines: list[str]) -> str:
+    return "\n".join(map(printable, lines))
+
+
+def _facts(result: Result) -> dict[str, str]:
+    """The lines under the status, by label. An empty one does not apply to this result."""
+    names = [site["name"] for site in result.sites]
+    rows = f"{result.rows:,} rows at " if result.rows else ""
+    return (_model_facts(result, result.model) if result.model else {}) | {
+        "penalty": _penalty(result),
+        "method": method(result) + (f", as {result.reason}" if result.automatic else ""),
+        "sites": rows + listed(names),
+        "graph": _graph(result),
+        "objective": f"{result.objective:.10g}; gradient norm {result.gradient_norm:.2g}, "
+        f"disagreement {result.disagreement:.2g}",
+    }
+
+
+def _model_facts(result: Result, model: Model) -> dict[str, str]:
+    encoding = model.encoding
+    kind = f"network of {len(result.parameters):,} parameters" if model.hidden else "model"
+    facts = {"model": f"{result.family} {kind} of {encoding.target}"}
+    counts = result.class_rows  # an older release stored none
+    if encoding.positive:
+        counted = f" in {counts[1]:,} of {rows_of(result.rows)}" if counts else ""
+        facts["event"] = f"{encoding.target} = {listed(encoding.positive)}{counted}"
+    elif counts:
+        classes = [f"{label} in {rows_of(n)}" for label, n in zip(encoding.labels, counts, strict=True)]
+        facts["classes"] = listed(classes, SHOWN_LEVELS)
+    return facts | {"reference": "" if model.hidden else _reference_levels(encoding)}
+
+
+def _reference_levels(encoding: Encoding) -> str:
+    """A level whose column was left out as aliased has no coefficient either, and so joins the reference."""
+    levels = [f"{f.name} = {' or '.join(f.baselines)}" for f in encoding.features if f.baselines]
+    return listed(levels, SHOWN_LEVELS)
+
+
+def _penalty(result: Result) -> str:
+    options = result.job.get("options")
+    if not options:  # an older release stored none, so nothing is known of it
+        return ""
+    terms = ", ".join(f"{words} {options[name]:.4g}" for name, words in PENALTIES.items() if options[name])
+    if not terms:
+        return "none"
+    linear = result.model and not result.model.hidden
+    if result.default_penalty:
+        off = option("l2") + " 0 turns it off" + (", for standard errors" if linear else "")
+        return f"{terms}, the default of 1/rows; {off}"
+    return terms + (", as given; only a fit with none has standard errors" if linear else ", as given")
+
+
+def _graph(result: Result) -> str:
+    """Only gossip depends on the graph; sums are exact on any."""
+    if not result.gossiped:
+        return ""
+    network = result.network
+    return f"{network['topology']}, with mixing rate {network['lambda']:.4f} (0 is the fastest)"
 
 
 def _coefficient_table(result: Result) -> str:

@@ -23,9 +23,11 @@ from gradmesh.local.launcher import cores
 from gradmesh.sweeps.table import Outcome, Sweep
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.jobs.uses import idle_options
 
 AXES = ("algorithm", "topology", "step", "seed")
 MAX_RUNS = 10_000
+DEFAULTS = Spec()
 
 
 @takes(Swept)
@@ -33,8 +35,9 @@ def sweep(shards: Any = (), **options: Any) -> Sweep:
     """Simulate every combination of the lists given as `algorithm`, `topology`, `step` and `seed`.
 
     `vary` has lists for any other options, by name. The runs share `processes` local processes (default:
-    the cores), or go to `dask`, which is a `distributed.Client` or a scheduler's address. A run that
-    diverges, or whose options do not go together, is a row like any other.
+    the cores), or go to `dask`, which is a `distributed.Client` or a scheduler's address. An option that
+    only some methods use goes to those alone. A run that diverges, or whose options do not go together,
+    is a row like any other.
     """
     with in_python():
         return run_grid(shards, **options)
@@ -50,9 +53,7 @@ def run_grid(
     **options: Any,
 ) -> Sweep:
     axes = _axes(options, vary or {})
-    shards = as_shards(shards)
-    grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    requests = [Request.of(shards, options | point) for point in grid]
+    settings, requests = zip(*_runs(as_shards(shards), options, axes), strict=True)
     data = _pickled(_read_once(requests[0]), "the data or objective")
     jobs = [_pickled(replace(request, shards=()), "the method") for request in requests]
     if dask is not None and processes is not None:
@@ -65,22 +66,55 @@ def run_grid(
     errors = [outcome for outcome in outcomes if isinstance(outcome, GradmeshError)]
     if len(errors) == len(outcomes):
         raise errors[0]
-    settings = [
-        {name: _table_value(given, getattr(request.spec, name)) for name, given in point.items()}
-        for point, request in zip(grid, requests, strict=True)
-    ]
-    return Sweep.of(settings, outcomes)
+    return Sweep.of(list(settings), outcomes)
+
+
+def _runs(
+    shards: sites.Shards, options: dict[str, Any], axes: dict[str, list[Any]]
+) -> list[tuple[dict[str, Any], Request]]:
+    """Each run's cells in the table, and its request. An option goes only to the runs that use it."""
+    places = list(itertools.product(*(range(len(values)) for values in axes.values())))
+    grid = [{name: axes[name][i] for name, i in zip(axes, place, strict=True)} for place in places]
+    requests = [Request.as_given(shards, options | point) for point in grid]
+    idle = [idle_options(request.spec) for request in requests]
+    withheld = {
+        name: refusals[name]
+        for request, refusals in zip(requests, idle, strict=True)
+        for name in request.spec.changes()
+        if name in refusals
+    }
+    for name, refusal in withheld.items():
+        if all(name in refusals for refusals in idle):
+            raise InputError(refusal)
+
+    runs = {}
+    for place, point, request, refusals in zip(places, grid, requests, idle, strict=True):
+        unused = withheld.keys() & refusals.keys()
+        cells = {
+            name: None if name in unused else _table_value(point.get(name), getattr(request.spec, name))
+            for name in sorted(dict.fromkeys([*axes, *withheld]), key=_is_seed)
+        }
+        spec = replace(request.spec, **{name: getattr(DEFAULTS, name) for name in unused})
+        # Points that differ only in what their method does not use are one run.
+        identity = tuple(None if name in unused else i for name, i in zip(axes, place, strict=True))
+        runs[identity] = cells, replace(request, spec=spec)
+    return list(runs.values())
+
+
+def _is_seed(name: str) -> bool:
+    """The seed comes last, so that a setting's runs lie together."""
+    return name == "seed"
 
 
 def _axes(options: dict[str, Any], vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
-    """Each varied option's values; the seed comes last, so that a setting's runs lie together."""
+    """Each varied option's values."""
     vary = {name.replace("-", "_"): values for name, values in vary.items()}
     if twice := [name for name in vary if options.get(name) is not None]:
         raise InputError(f"{twice[0]} is both given and varied; keep one")
-    if unknown := set(vary) - set(vars(Spec())):
+    if unknown := set(vary) - set(vars(DEFAULTS)):
         raise InputError(f"cannot vary {min(unknown)!r:.60}, which is no job option")
     axes = {}
-    for name in sorted(dict.fromkeys([*AXES, *vary]), key=lambda name: name == "seed"):
+    for name in sorted(dict.fromkeys([*AXES, *vary]), key=_is_seed):
         values: Any = vary.get(name, options.get(name))
         single = isinstance(values, str | Mapping) or is_matrix(values) or not isinstance(values, Iterable)
         axes[name] = [values] if single else list(itertools.islice(values, MAX_RUNS + 1))

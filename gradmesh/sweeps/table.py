@@ -84,7 +84,7 @@ class Sweep:
             failed = []
             for values, seeds in self._grouped(runs, lines).items():
                 pairs = zip(lines, map(_cell, values), strict=True)
-                label = ", ".join(v if name == "algorithm" else f"{name} {v}" for name, v in pairs)
+                label = ", ".join(v if name == "algorithm" else f"{name} {v}" for name, v in pairs if v)
                 # A run that diverged would flatten every other line, so it is only named.
                 finished = [self.traces[run] for run in seeds if self.rows[run]["status"] not in UNDRAWABLE]
                 if len(finished) < len(seeds):

@@ -271,7 +271,7 @@ class Federation:
         job.state = RUNNING
         job.topology = mesh.topology
         job.lam = mesh.lam
-        graph = f"{mesh.topology} graph, λ = {mesh.lam:.4f}"
+        graph = f"{mesh.topology} graph"
         self.jobs.add_event(job, "started", f"{mesh.n} sites, {graph}" if mesh.n > 1 else "1 site")
         self._supervise(self.running)
 

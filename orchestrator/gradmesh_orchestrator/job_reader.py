@@ -24,6 +24,7 @@ COEFFICIENTS = 200  # past this, only the largest
 
 def summary(result: Result) -> dict[str, Any]:
     found = result.to_json(named=False)
+    found["gossiped"] = result.gossiped
     found["curve"] = curve([dict(zip(COLUMNS, row, strict=True)) for row in result.history.tolist()])
     return found | {"parameters": len(result.parameters), "coefficients": _coefficients(result)}
 

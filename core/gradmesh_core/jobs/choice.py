@@ -28,6 +28,11 @@ def check_algorithm(spec: Spec, plugins: Collection[str]) -> None:
         raise InputError(f"there is no algorithm {spec.algorithm!r:.60}; choose from {known}")
 
 
+def may_gossip(algorithm: str) -> bool:
+    """Whether it averages with neighbours. A plug-in may, and so may what `auto` chooses."""
+    return GOSSIP[algorithm].rule.mixes if algorithm in GOSSIP else algorithm not in SOLVERS
+
+
 def choose(spec: Spec, size: int, rows: list[int]) -> Choice:
     """For a model of `size` parameters. An online objective has zeros for rows."""
     convex_linear = not (spec.objective or spec.hidden or spec.nonconvex)

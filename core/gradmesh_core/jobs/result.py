@@ -12,6 +12,7 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic
+from gradmesh_core.jobs.choice import may_gossip
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.methods.measures import COLUMNS
 from gradmesh_core.wording import Message
@@ -60,6 +61,10 @@ class Result:
     @property
     def rows(self) -> int:
         return sum(site["rows"] for site in self.sites)
+
+    @property
+    def gossiped(self) -> bool:
+        return len(self.sites) > 1 and may_gossip(self.algorithm)
 
     @property
     def parameters(self) -> Array:

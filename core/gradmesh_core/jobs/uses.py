@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.table import key
 from gradmesh_core.errors import InputError
-from gradmesh_core.jobs.choice import GOSSIP_OPTIONS
+from gradmesh_core.jobs.choice import GOSSIP_OPTIONS, may_gossip
 from gradmesh_core.jobs.problem import Problem
 from gradmesh_core.jobs.spec import DATA, Spec
 from gradmesh_core.methods.gossip.node import Node
@@ -39,10 +39,6 @@ class Run:
     @property
     def plugin(self) -> bool:
         return self.algorithm not in ("auto", *SOLVERS, *GOSSIP)
-
-    @property
-    def never_mixes(self) -> bool:
-        return self.algorithm in SOLVERS or bool(self.recipe and not self.recipe.rule.mixes)
 
     @property
     def full_gradients(self) -> bool:
@@ -84,7 +80,7 @@ USES = (
         "the gossip methods, such as gt", "this job runs {algorithm}"),
     Use(("check_every",), lambda run: run.algorithm in SOLVERS,
         "the gossip methods, such as gt", "{algorithm} checks at every iteration"),
-    Use(("weights", "mixing"), lambda run: run.never_mixes,
+    Use(("weights", "mixing"), lambda run: not may_gossip(run.algorithm),
         "methods that average with neighbours, such as gt", "{algorithm} never does"),
     Use(("form",), lambda run: run.recipe and not run.recipe.rule.tracks,
         "the tracking methods, such as gt", "{algorithm} has no tracker"),

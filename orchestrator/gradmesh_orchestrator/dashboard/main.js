@@ -3,7 +3,7 @@
 import { drawCurves } from "./curves.js";
 import { $ } from "./dom.js";
 import { drawGraph } from "./graph.js";
-import { drawBanner, drawHeading, drawJobs, drawModel, drawSites, drawTiles } from "./panels.js";
+import { drawBanner, drawHeading, drawJobs, drawModel, drawSites, drawTiles, drawWarnings } from "./panels.js";
 
 const COLOURS = 8; // and so the most jobs on one chart
 const COMPARED = 4; // earlier jobs on the same problem that are overlaid unasked
@@ -83,6 +83,7 @@ function draw() {
   const failed = job?.message && !["queued", "running"].includes(job.state);
   drawBanner(offline || job?.message || (next ? `the next job is ${next.message}` : ""), offline || failed);
   drawHeading(job, !choice.job);
+  drawWarnings(job);
   drawTiles(job, sites);
   drawGraph(job, sites);
   const inJob = new Set(sites.map((site) => site.name));

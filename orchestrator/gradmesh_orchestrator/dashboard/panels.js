@@ -39,18 +39,26 @@ export function drawBanner(text, grave) {
   $("#banner").className = grave ? "grave" : "";
 }
 
+export function drawWarnings(job) {
+  const warnings = job?.result?.warnings ?? [];
+  show($("#warnings"), warnings.map((warning) => h("li", {}, h("b", {}, "Warning"), h("bdi", {}, warning))));
+  $("#warnings").hidden = !warnings.length;
+}
+
 export function drawTiles(job, sites) {
   const { measures = {}, result, options = {} } = job ?? {};
   const pace = result ? result.rounds / result.seconds : job?.message ? (job.pace == null ? null : 0) : job?.pace;
   const rounds = result?.rounds ?? job?.rounds ?? measures.rounds;
   const sent = job?.links && sum(sites, "sent");
+  // Only gossip depends on the graph. Until a job ends, the nodes' disagreement is the sign of it.
+  const gossips = job?.lambda != null && (result?.gossiped ?? (measures.agreement_error > 0 && options.algorithm !== "local"));
   const tile = (name, value, note) => h("div", {}, h("dt", {}, name), h("dd", {}, value), h("dd", { class: "note" }, note || " "));
   show($("#tiles"), [
     tile("Iteration", count(measures.iteration), result ? `in ${duration(result.seconds)}` : options.iterations && `of ${count(+options.iterations)}`),
     tile("Objective", number(measures.objective, 7), sum(sites, "rows") && `over ${counted(sum(sites, "rows"), "row")}`),
     tile("Stationary gap", number(measures.stationary_gap, 3), measures.agreement_error != null && `agreement error ${number(measures.agreement_error, 2)}`),
     tile("Rounds a second", pace < 100 && pace > 0 ? number(pace, 3) : count(pace), rounds != null && `${counted(rounds, "round")} in all`),
-    tile("Mixing rate λ", job?.lambda?.toFixed(4) ?? "–", job?.lambda != null && `spectral gap ${number(1 - job.lambda, 3)}`),
+    gossips && tile("Graph’s mixing rate", job.lambda.toFixed(4), `spectral gap ${number(1 - job.lambda, 3)}`),
     tile("Traffic", bytes(sent || null), sent && `${bytes(sent / sites.length)} from each site`),
   ]);
 }
