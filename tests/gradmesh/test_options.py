@@ -131,7 +131,7 @@ def test_every_option_changes_the_result_or_is_refused(problem, algorithm):
         (TABLE | {"batch": 41}, "`batch` 41 is more than any site has, which is 40 rows"),
         (TABLE | {"holdout": 0.001}, "`holdout` 0.001 of 40 rows keeps none back"),
         (TABLE | {"baseline": "Died=Yes"}, "`baseline` is for the other columns, but died is the target"),
-        (TABLE | {"algorithm": unsettled, "l1": 0.1}, "`l1` is for methods that .*`node.settle`"),
+        (TABLE | {"algorithm": unsettled, "l1": 0.01}, "`l1` is for methods that .*`node.settle`"),
         (
             {"shards": "no such file", "algorithm": "gt-saga", "inner": 3},
             "`inner` is for gt-svrg and gt-sarah",

@@ -71,7 +71,7 @@ def test_curves_grow_and_a_killed_site_is_lost_and_then_recovers(live):
     for measure in ("objective", "stationary_gap", "agreement_error"):
         expect(page.locator(f"#{measure} .js-line")).to_have_count(1)
         assert page.evaluate(f"document.querySelector('#{measure} div').layout.yaxis.type") == "log"
-    expect(page.locator("#tiles")).to_contain_text("0.6667")  # λ of a path of three
+    expect(page.locator("#tiles")).to_contain_text("0.6667")  # the mixing rate of a path of three
     expect(page.locator("#traffic text", has_text="B")).to_have_count(2)
     expect(page.locator("#sites mark")).to_have_text("slowest")
 
@@ -117,6 +117,22 @@ def test_a_finished_job_has_its_model_and_names_stay_text(live):
         return all(sent) and sum(sent) == sum(link[2] for link in detail["links"])
 
     until(counted, what="every byte that a site sent to be on some link")
+
+
+def test_warnings_come_first_and_stay_text(live):
+    page = live.page
+    warnings = [f"column {COLUMN} is constant at site {SITE}", "another"]
+
+    def with_warnings(route):
+        route.fulfill(json=route.fetch().json() | {"warnings": warnings})
+
+    page.route("**/result", with_warnings)
+    page.reload()
+    expect(page.locator("#warnings bdi")).to_have_text(warnings)
+    page.unroute("**/result")
+    assert page.locator("#warnings").bounding_box()["y"] < page.locator("#tiles").bounding_box()["y"]
+    assert page.locator("#warnings script, #warnings img").count() == 0
+    expect(page.locator("#tiles")).not_to_contain_text("mixing rate")  # the job ran newton
 
 
 def test_past_jobs_compare_and_outlive_the_orchestrator(live):
