@@ -185,7 +185,7 @@ def test_a_site_logs_who_asked_for_what_and_how_it_ended(rig):
         (THREE, {"algorithm": "gt"}, "--masked-only"),
         (THREE, {"step": 0.1}, "--masked-only"),  # gossip that is chosen only after set-up
         (THREE, {"hidden": "2"}, "--masked-only"),
-        (THREE, {"objective": "pl"}, "--masked-only"),
+        (THREE, {"objective": "pl", "target": None, "drop": None, "min_count": None}, "--masked-only"),
         (THREE, {"target": "secret"}, "site strict: there is no column secret; its columns are x, kind, y"),
         (THREE, {"drop": "few"}, "column secret is at a, b but not at strict"),
         (THREE, {"drop": "few", "categorical": "secret"}, "column secret is at a, b but not at strict"),
@@ -202,7 +202,7 @@ def test_a_site_logs_who_asked_for_what_and_how_it_ended(rig):
     ],
 )
 def test_a_job_cannot_loosen_a_sites_rules(rig, sites, options, refusal):
-    error = rig.failure(rig.submit(sites, JOB, options, min_count=1))
+    error = rig.failure(rig.submit(sites, JOB, {"min_count": 1}, options))
     assert error.exit_code == 2 and refusal in str(error) and "single-b" not in str(error)
 
 

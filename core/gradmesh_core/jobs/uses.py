@@ -127,7 +127,7 @@ def refuse_idle_options(spec: Spec, problem: Problem | None = None) -> None:
 def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
     """Options that the job has a use for, but not with these values."""
     target = problem.encoding.target if problem and problem.encoding else spec.target
-    for name in ("drop", "categorical", "baseline"):
+    for name in ("categorical", "baseline"):  # `drop` may list every outcome, as the target is no predictor
         if target and key(target) in map(key, getattr(spec, name)):
             remedy = option("family") + " and " + option("positive") + " say how that is modelled"
             yield option(name) + f" is for the other columns, but {target} is the target; " + remedy
