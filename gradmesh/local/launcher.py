@@ -115,7 +115,10 @@ class LocalFederation:
 
         job = self.connection.submit(replace(spec, nodes=None, split=None), sites=self.names, patience=120)
         try:
-            return self.connection.wait(job, on_status, can_resume=False)
+            result = self.connection.wait(job, on_status, can_resume=False)
+            cut = {"nodes": spec.nodes, "split": spec.split}  # the agents never saw these
+            result.job["options"] |= {name: value for name, value in cut.items() if value}
+            return result
         except GradmeshError as error:
             # The sites are the user's own, so what they kept back can be shown.
             raise type(error)(error.message, self._private_detail(job)) from None

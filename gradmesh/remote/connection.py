@@ -63,6 +63,9 @@ class Connection:
         self, spec: Spec, agents: int = 0, sites: Sequence[str] = (), patience: float = PATIENCE
     ) -> str:
         """Queue a job for this many agents, or for these sites in this order. Returns its id."""
+        from gradmesh_core.jobs.uses import refuse_idle_options
+
+        refuse_idle_options(spec)
         job = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
         options = json.dumps(spec.changes())
         request = pb.SubmitRequest(

@@ -212,3 +212,10 @@ def test_a_sweep_gives_an_option_to_the_runs_that_use_it():
     assert labels[:3] == ["gt", "dsgd, batch 4", "gt-hsgd, beta 0.2, batch 4"]
     with pytest.raises(gradmesh.InputError, match="`beta` is for gt-hsgd"):
         gradmesh.sweep(**job, algorithm=methods[:2], beta=0.5, processes=1)
+
+
+@pytest.mark.processes
+def test_the_record_of_a_fit_on_agents_has_its_id_and_how_the_table_was_cut():
+    first = gradmesh.fit(**TABLE, split="random", algorithm="gt-saga", tol=0, iterations=20)
+    assert first.job["id"]
+    assert gradmesh.fit(FRAME, **first.job["options"]).parameters.tobytes() == first.parameters.tobytes()
