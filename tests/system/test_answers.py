@@ -10,8 +10,9 @@ from sklearn.datasets import load_breast_cancer, load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+import gradmesh
 from federation import HEART_ANSWER, HEART_JOB, hospitals, result_of
-from pooled import pooled, run
+from pooled import pooled, run, write_csv
 from support import data
 
 EIGHT_BY_LABEL = ["--nodes", 8, "--split", "label", "--topology", "ring"]
@@ -83,14 +84,47 @@ def test_elastic_net(tmp_path, algorithm, l1, l2, glmnet):
     assert (found == 0).tolist() == [value == 0 for value in glmnet]
 
 
+def nist(name):
+    """The certified coefficients with their standard errors, and the lines of data."""
+    text = data(f"nist/{name}.dat").read_text()
+    certified = np.array(re.findall(r"^\s+B\d+\s+(\S+)\s+(\S+)\s*$", text, re.MULTILINE), dtype=float)
+    return certified, text.splitlines()[60:]
+
+
 @pytest.mark.parametrize(("name", "sites"), [("Longley", 2), ("Longley", 3), ("Norris", 2), ("Norris", 3)])
 def test_nist_certified_values_to_nine_digits(tmp_path, name, sites):
-    text = data(f"nist/{name}.dat").read_text()
-    certified = np.array(re.findall(r"^\s+B\d\s+(\S+)\s+(\S+)\s*$", text, re.MULTILINE), dtype=float)
-    (file := tmp_path / "rows.txt").write_text("\n".join(text.splitlines()[60:]))
+    certified, lines = nist(name)
+    (file := tmp_path / "rows.txt").write_text("\n".join(lines))
     result = result_of("fit", file, "--nodes", sites, "--target", 1, "--family", "linear")
     np.testing.assert_allclose(values(result), certified[:, 0], rtol=1e-9)
     np.testing.assert_allclose(values(result, "std_errors"), certified[:, 1], rtol=1e-9)
+
+
+@pytest.mark.parametrize("sites", range(1, 9))
+def test_filip_to_six_digits_in_the_simulator(sites):
+    certified, lines = nist("Filip")
+    y, x = np.loadtxt(lines).T
+    for algorithm in ("auto", "lbfgs", "gt"):
+        result = run([(x[:, None] ** np.arange(1, 11), y)], nodes=sites, algorithm=algorithm)
+        np.testing.assert_allclose(np.c_[result.parameters, result.std_errors], certified, rtol=1e-6)
+
+
+@pytest.mark.parametrize("sites", [1, 3, 8])
+def test_filip_to_six_digits_on_agents(tmp_path, sites):
+    certified, lines = nist("Filip")
+    y, x = np.loadtxt(lines).T
+    file = write_csv(tmp_path / "filip.csv", {"y": y} | {f"x{k}": x**k for k in range(1, 11)})
+    result = result_of("fit", file, "--nodes", sites, "--target", "y")
+    np.testing.assert_allclose(np.c_[values(result), values(result, "std_errors")], certified, rtol=1e-6)
+
+
+def test_agents_name_the_two_columns_that_separate(tmp_path):
+    X = np.random.default_rng(0).normal(size=(90, 4))
+    file = write_csv(
+        tmp_path / "rows.csv", dict(zip("abcd", X.T, strict=True)) | {"y": (X[:, 1] > X[:, 3]) * 1}
+    )
+    with pytest.raises(gradmesh.ConvergenceError, match="separation: b, d predict y"):
+        gradmesh.fit(file, nodes=3, target="y", l2=0)
 
 
 def test_wine():
@@ -184,7 +218,7 @@ def test_defaults_always_reach_the_pooled_optimum(seed):
     )
     expected = pooled(family, X, y).reshape(-1, 7)
     natural = np.append(1, X.std(axis=0)) / (y.std() if family == "linear" else 1)
-    for algorithm, tolerance in (("auto", 1e-7), ("lbfgs", 1e-4)):
+    for algorithm, tolerance in (("auto", 1e-7), ("lbfgs", 1e-5)):
         result = run(shards, family=family, topology=graph, algorithm=algorithm)
         assert result.status == "converged"
         np.testing.assert_allclose(

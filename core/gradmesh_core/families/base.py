@@ -20,6 +20,7 @@ class TargetScale(NamedTuple):
     centre: float = 0.0  # a value near the target's mean, about which squares are summed
     gradient: float = 1.0  # the gradient's natural size, to which tolerances are relative
     intercept: float = 0.0  # where a solver starts it
+    deviation: float = 1.0
 
 
 class Likelihood(NamedTuple):
@@ -35,6 +36,7 @@ class Family(ABC):
     binary = False  # some of those labels count as 1, and the rest as 0
     constant_curvature = False  # the Hessian is the same at every point
     can_separate = True  # the likelihood may have no maximum
+    can_be_overdispersed = False  # its variance is fixed by its mean, which the data may belie
     estimates_dispersion = False  # so its tests use Student's t, not the normal distribution
 
     @abstractmethod
@@ -50,6 +52,17 @@ class Family(ABC):
 
     def slope(self, s: Array, y: Array) -> Array:
         return self.mean(s) - y
+
+    def margins(self, s: Array, y: Array) -> Array:
+        """For scores that grow as s without end: positive where the loss falls, negative where it grows.
+
+        This is for a family with a positive mean, in which only a target of 0 can be fitted ever better.
+        """
+        return np.where(y > 0, -np.abs(s), -s)
+
+    def overdispersion(self, name: str, pearson: float, residual_df: int) -> list[str]:
+        """Warnings, from Pearson's statistic at the fit, if the family `can_be_overdispersed`."""
+        return []
 
     def outputs(self, labels: list[str]) -> int:
         """c, the number of scores for each row."""

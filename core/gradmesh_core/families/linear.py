@@ -25,7 +25,8 @@ class Linear(Family):
     def target_scale(self, name: str, mean: float, deviation: float, may_centre: bool) -> TargetScale:
         offset = mean if may_centre else 0.0
         size = math.hypot(deviation, mean - offset) or 1.0
-        return TargetScale(offset, unit=2.0 ** round(math.log2(size)))  # a power of two changes no digit
+        unit = 2.0 ** round(math.log2(size))  # a power of two changes no digit
+        return TargetScale(offset, unit, deviation=deviation / unit or 1.0)
 
     def likelihood(self, loss: float, perfect: float, omitted: float, rows: int, free: int) -> Likelihood:
         deviance = 2 * loss

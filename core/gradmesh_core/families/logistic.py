@@ -21,6 +21,9 @@ class Logistic(Classifier):
         e = np.exp(-np.abs(s))
         return e / (1 + e) ** 2
 
+    def margins(self, s: Array, y: Array) -> Array:
+        return (2 * y - 1) * s
+
     def likeliest(self, s: Array) -> Array:
         return s[0] > 0
 

@@ -9,8 +9,12 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.families.base import Family, TargetScale
 from gradmesh_core.wording import option
 
+OVERDISPERSED = 1.5  # times the model's variance: standard errors are then over a fifth too small
+
 
 class Poisson(Family):
+    can_be_overdispersed = True
+
     def loss(self, s: Array, y: Array) -> Array:
         return np.exp(s) - y * s
 
@@ -28,6 +32,18 @@ class Poisson(Family):
         if not mean:
             raise InputError(f"{name} is 0 in every row")
         return TargetScale(centre=mean, gradient=mean, intercept=math.log(mean))
+
+    def overdispersion(self, name: str, pearson: float, residual_df: int) -> list[str]:
+        """Under the model, the statistic has the mean df and a variance of about 2·df."""
+        if residual_df < 1:
+            return []
+        ratio = pearson / residual_df
+        if not ratio > max(OVERDISPERSED, 1 + 4 * math.sqrt(2 / residual_df)):
+            return []
+        return [
+            f"{name} is overdispersed: it varies {ratio:,.1f} times as much as Poisson counts would, so the "
+            f"standard errors and p-values are too small; multiply the standard errors by {ratio**0.5:,.1f}"
+        ]
 
     def constants(self, y: Array) -> tuple[float, float]:
         values, counts = np.unique(y[y > 0], return_counts=True)

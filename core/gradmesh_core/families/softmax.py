@@ -22,6 +22,9 @@ class Softmax(Classifier):
         """The p of the second derivative diag(p) − ppᵀ."""
         return self.mean(s)
 
+    def margins(self, s: Array, y: Array) -> Array:
+        return np.take_along_axis(s, y.astype(int), axis=-2) - s
+
     def outputs(self, labels: list[str]) -> int:
         return len(labels)
 

@@ -1,33 +1,29 @@
 """The job that fits a model: set-up, training, and what is said of the answer."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from gradmesh_core import VERSION, limits
+from gradmesh_core import VERSION
 from gradmesh_core.arrays import Array
 from gradmesh_core.jobs.choice import NEWTON_SIZE, check_algorithm
 from gradmesh_core.jobs.context import Job
-from gradmesh_core.jobs.inference import Separation, infer
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.plan import Plan, resolve
 from gradmesh_core.jobs.problem import Problem, build_problem
 from gradmesh_core.jobs.record import resolved_options
 from gradmesh_core.jobs.result import SUCCESS, Result
-from gradmesh_core.jobs.upgrade import from_version_1
+from gradmesh_core.jobs.training import Trained, train
 from gradmesh_core.jobs.uses import refuse_idle_options
 from gradmesh_core.methods.exact.line_search import LineSearch, SolverPlan, SolverState
-from gradmesh_core.methods.gossip.loop import Gossip, GossipState
+from gradmesh_core.methods.gossip.loop import GossipState
 from gradmesh_core.methods.gossip.plan import GossipPlan
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
-from gradmesh_core.objectives.base import Objective
 from gradmesh_core.objectives.custom import Custom
 from gradmesh_core.objectives.supervised import LinearModel, Supervised
-from gradmesh_core.protocol.records import State
-from gradmesh_core.protocol.requests import Check, Routine, Sum, intercept
+from gradmesh_core.protocol.requests import Routine, Sum, unchecked
 from gradmesh_core.wording import option
 
 
@@ -39,8 +35,8 @@ def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     plan = resolve(job, problem)
     if job.spec.find_optimum and isinstance(problem.f, LinearModel) and not job.spec.nonconvex:
         yield from _find_optimum(job, problem)
-    trained = yield from _train(job, plan)
-    result = yield from _assess(job, problem, trained.x, _result(job, plan, trained))
+    trained = yield from train(job, plan)
+    result = yield from _assess(job, problem, trained, _result(job, plan, trained.state))
     return replace(result, rounds=job.state.meter.rounds)
 
 
@@ -48,29 +44,6 @@ def _check_options(job: Job, problem: Problem | None = None) -> None:
     """A job that is half done goes on, even if the release that began it let more options pass."""
     if job.saved is None:
         refuse_idle_options(job.spec, problem)
-
-
-def _train(job: Job, plan: Plan) -> Routine[GossipState | SolverState]:
-    f = plan.problem.f
-    loop: Any
-    if isinstance(plan.method, GossipPlan):
-        loop = Gossip(plan.method, f, job.mesh, job.local_nodes, plan.problem.rows)
-    else:
-        loop = LineSearch(plan.method, f, job.local_nodes, plan.problem.rows)
-    if job.saved is not None:
-        job.state = from_version_1(job.saved, plan) if isinstance(job.saved, State) else job.saved
-        job.saved = None
-        if job.state.buffers is not None:
-            f.set_buffers(job.state.buffers)
-    state = job.state.training = job.state.training or loop.init()
-    training = loop.run(state)
-    yield from training if f.buffers is None else intercept(training, Check, partial(_with_buffers, job, f))
-    return state
-
-
-def _with_buffers(job: Job, f: Objective, check: Check) -> Routine[None]:
-    job.state.buffers = f.buffers
-    yield check
 
 
 def _find_optimum(job: Job, problem: Problem) -> Routine[None]:
@@ -81,14 +54,10 @@ def _find_optimum(job: Job, problem: Problem) -> Routine[None]:
     solver = SOLVERS[name]
     search = LineSearch(SolverPlan(solver, tol, solver.max_iterations), f, job.local_nodes, problem.rows)
     solved = search.init()
-    yield from intercept(search.run(solved), Check, _skip)
+    yield from unchecked(search.run(solved))
     if solved.status == "converged":
         f.optimum = solved.x, solved.measures["objective"] / f.unit**2
     job.state.meter = meter
-
-
-def _skip(check: Check) -> Routine[None]:
-    yield from ()
 
 
 def _result(job: Job, plan: Plan, trained: GossipState | SolverState) -> Result:
@@ -122,34 +91,23 @@ def _result(job: Job, plan: Plan, trained: GossipState | SolverState) -> Result:
     )
 
 
-def _assess(job: Job, problem: Problem, x: Array, result: Result) -> Routine[Result]:
+def _assess(job: Job, problem: Problem, trained: Trained, result: Result) -> Routine[Result]:
     """Add the model and all that is said of it; or the cause of a failure."""
     f = problem.f
     encoding = problem.encoding
-    inference = None
-    if (
-        isinstance(f, LinearModel)
-        and encoding
-        and not f.penalty
-        and result.status in ("converged", "not_converged")
-    ):
-        if len(x) <= limits.HESSIAN_PARAMETERS:
-            inference = yield from infer(f, x, encoding, problem.rows)
-        else:
-            result.notes.append(
-                f"no standard errors: they take {limits.HESSIAN_PARAMETERS:,} parameters at most"
-            )
-    if isinstance(inference, Separation):
-        return replace(result, status="not_converged", error=inference.message())
+    x = trained.state.x
+    inference = trained.inference
+    result.notes.extend(trained.notes)
     if result.status not in SUCCESS:
         blame = (yield from f.blame()) if isinstance(f, Custom) else ""
-        return replace(result, error=_failure(job, result) + blame)
+        return replace(result, error=(trained.error or _failure(job, result)) + blame)
     if not isinstance(f, Supervised) or encoding is None:
         return replace(result, point=x, buffers=(yield from _mean_buffers(problem)))
     if inference and problem.imputed:
         result.notes.append("no standard errors: they would be wrong, as missing cells were imputed")
     elif inference:
         result = replace(result, std_errors=inference.std_errors, statistics=inference.statistics)
+        result.warnings.extend(inference.warnings)
     if job.spec.holdout:
         result = replace(result, holdout=(yield from _score_holdout(problem, f, x)))
     return replace(result, model=Model.unscaled(encoding, list(job.spec.hidden), x, f.design.scaling))

@@ -1,6 +1,7 @@
 """From the sites' data to the objective that a method minimises."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,18 @@ from gradmesh_core.jobs.data_plan import data_plan
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.recipes import SOLVERS
 from gradmesh_core.objectives.base import Objective
+from gradmesh_core.objectives.basis import orthogonalise
 from gradmesh_core.objectives.custom import set_up_custom
 from gradmesh_core.objectives.design import Design, Scaling
 from gradmesh_core.objectives.functions import FUNCTIONS
-from gradmesh_core.objectives.penalty import Penalty
+from gradmesh_core.objectives.penalty import TINY_RIDGE, CombinedRidge, Penalty
 from gradmesh_core.objectives.scores import Scores
-from gradmesh_core.objectives.supervised import LinearModel, Supervised, square, triangle
-from gradmesh_core.protocol.requests import Routine, Sum
+from gradmesh_core.objectives.supervised import LinearModel, Supervised
+from gradmesh_core.protocol.requests import Routine
+
+NEWTON_GROWTH = 1e3  # see `Basis`. Past this, the Hessian's inverse would have under 10 digits
+GRADIENT_GROWTH = 30  # and past this, a method with no Hessian would crawl
+UNEVEN = 100  # the ratio of two scales from which gossip standardises, asked to or not
 
 
 @dataclass(frozen=True)
@@ -68,18 +74,32 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
     if size > limits.PARAMETERS:
         raise InputError(f"the model would have {size:,} parameters; the limit is {limits.PARAMETERS:,}")
     choice = choose(spec, size, agreed.rows)
-    for_solver = choice.algorithm in SOLVERS
+    solver = SOLVERS.get(choice.algorithm)
+    # A given step or noise is meant for the columns as they are, and so is a run that only traces.
+    may_rescale = not spec.hidden and spec.step == "auto" and spec.tol != 0 and spec.noise is None
+
+    def scaling_of(agreed: Agreement) -> Scaling:
+        return _scaling(agreed) if solver else _gossip_scaling(spec, agreed, may_rescale)
 
     f = None
-    penalised = _l2(spec, agreed) or spec.l1 or spec.nonconvex
-    if not (penalised or spec.hidden) and size <= limits.HESSIAN_PARAMETERS:
-        f = _objective(spec, agreed, shards, for_solver=True)
+    scaling = scaling_of(agreed)
+    standard = _scaling(agreed)
+    ridge = _ridge(spec, agreed, standard)
+    may_combine = bool(solver) or may_rescale
+    if _may_be_singular(spec, agreed, size, ridge) and (may_combine or not ridge.any()):
+        f = _objective(spec, agreed, shards, standard, bool(solver))
         assert isinstance(f, LinearModel)
-        aliased = yield Sum(triangle(f.gram), then=lambda total: _aliased(square(total)))
-        agreed = agreed.without(aliased, "aliased, as earlier columns add up to the same")
-        if aliased.any() or not for_solver:
+        magnitudes = np.hypot(agreed.mean, agreed.deviation) / standard.spread
+        growth = NEWTON_GROWTH if solver and solver.needs_hessian else GRADIENT_GROWTH
+        max_growth = growth if may_combine else math.inf
+        basis = yield from orthogonalise(f, len(agreed.rows), magnitudes, max_growth, ridge)
+        agreed = agreed.without(basis.aliased, "aliased, as earlier columns add up to the same")
+        scaling = scaling_of(agreed)
+        if basis.matrix is not None:
+            scaling = replace(_scaling(agreed), basis=basis.matrix)
+        if basis.aliased.any() or basis.matrix is not None or not solver:
             f = None
-    f = f or _objective(spec, agreed, shards, for_solver)
+    f = f or _objective(spec, agreed, shards, scaling, bool(solver))
     held_out = [shard.holdout for shard in shards if shard.holdout is not None]
     holdout = Design(held_out, agreed.encoding, f.design.scaling, 1.0) if held_out else None
     return Problem(
@@ -102,15 +122,35 @@ def _l2(spec: Spec, agreed: Agreement) -> float:
     return 1 / sum(agreed.rows) if agreed.encoding.labels and not (spec.l1 or spec.nonconvex) else 0.0
 
 
-def _objective(spec: Spec, agreed: Agreement, shards: list[Shard], for_solver: bool) -> Supervised:
-    """The exact solvers always work in standardised coordinates; the penalty makes up the difference."""
+def _ridge(spec: Spec, agreed: Agreement, scaling: Scaling) -> Array:
+    """The squared penalty's curvature for each column, before any are combined."""
+    return np.asarray(_penalty(spec, agreed, Scores(agreed.encoding.columns, [], 1), scaling).ridge)
+
+
+def _may_be_singular(spec: Spec, agreed: Agreement, size: int, ridge: Array) -> bool:
+    """Whether close columns can harm the fit, in a model that is small and smooth enough to combine them."""
+    if spec.hidden or spec.l1 or spec.nonconvex or size > limits.HESSIAN_PARAMETERS:
+        return False
+    return not ridge.any() or bool((ridge[agreed.encoding.intercept :] < TINY_RIDGE).any())
+
+
+def _objective(
+    spec: Spec, agreed: Agreement, shards: list[Shard], scaling: Scaling, for_solver: bool
+) -> Supervised:
+    """The scaling changes no answer: the penalty makes up for it."""
     encoding = agreed.encoding
-    scaling = _scaling(agreed, spec.standardize or for_solver, for_solver or bool(spec.hidden))
     scores = Scores(encoding.columns, spec.hidden, encoding.outputs)
     penalty = _penalty(spec, agreed, scores, scaling)
+    if penalty and scaling.basis is not None:
+        penalty = CombinedRidge(root=np.sqrt(_ridge(spec, agreed, scaling))[:, None] * scaling.basis)
     design = Design([shard.train for shard in shards], encoding, scaling, len(agreed.rows) / sum(agreed.rows))
     kind = LinearModel if scores.linear else Supervised
     f = kind(design, scores, family_named(encoding.family), penalty, spec.seed)
+    if isinstance(f, LinearModel):
+        sizes = np.hypot(agreed.mean - scaling.centre, agreed.deviation) / scaling.spread
+        unscaled = scaling.basis is None and (scaling.spread == 1).all()
+        f.column_sizes = 2.0 ** np.round(np.log2(sizes)) if unscaled else np.ones(len(sizes))
+        f.total_rows = sum(agreed.rows)
     if scores.linear and not (encoding.intercept or spec.nonconvex):
         f.pl_constant = float(np.min(penalty.ridge))
     if for_solver and scores.linear and encoding.intercept:
@@ -131,7 +171,21 @@ def _penalty(spec: Spec, agreed: Agreement, scores: Scores, scaling: Scaling) ->
     return Penalty(_l2(spec, agreed) / unit**2, spec.l1 / unit**2, spec.nonconvex / unit**2, scale)
 
 
-def _scaling(agreed: Agreement, standardize: bool, centre_target: bool) -> Scaling:
+def _gossip_scaling(spec: Spec, agreed: Agreement, may_rescale: bool) -> Scaling:
+    """As the job says, unless one step could not suit scales so uneven."""
+    far_target = may_rescale and abs(agreed.target_mean) > UNEVEN * agreed.target_deviation
+    centre_target = bool(spec.hidden) or far_target
+    standard = _scaling(agreed, centre_target=centre_target)
+    if spec.standardize:
+        return standard
+    if not may_rescale or np.hypot(agreed.mean, agreed.deviation).max() <= UNEVEN * standard.spread.min():
+        return _scaling(agreed, standardize=False, centre_target=centre_target)
+    # The penalty on a tiny column would be very steep once that column was standardised.
+    spread = np.sqrt(standard.spread**2 + (_l2(spec, agreed) + 2 * spec.nonconvex) * (agreed.deviation > 0))
+    return replace(standard, spread=spread)
+
+
+def _scaling(agreed: Agreement, standardize: bool = True, centre_target: bool = True) -> Scaling:
     """With no intercept nothing is centred, as that would bring one in."""
     encoding = agreed.encoding
     varies = agreed.deviation > 0
@@ -141,15 +195,3 @@ def _scaling(agreed: Agreement, standardize: bool, centre_target: bool) -> Scali
         encoding.target, agreed.target_mean, agreed.target_deviation, centre_target and encoding.intercept
     )
     return Scaling(centre, spread, target)
-
-
-def _aliased(gram: Array) -> Array:
-    """The columns that those before them explain to rounding, by a Cholesky factor that skips them."""
-    factor = np.zeros_like(gram)
-    aliased = np.zeros(len(gram), dtype=bool)
-    for j in range(len(gram)):
-        rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
-        aliased[j] = rest[0] <= 1e-11 * gram[j, j]
-        if not aliased[j]:
-            factor[j:, j] = rest / np.sqrt(rest[0])
-    return aliased

@@ -1,7 +1,11 @@
 """Checkpoints of version 1, which kept a whole run's variables in one flat namespace."""
 
+import math
 from typing import Any
 
+import numpy as np
+
+from gradmesh_core.arrays import Array
 from gradmesh_core.jobs.context import Checkpoint
 from gradmesh_core.jobs.plan import Plan
 from gradmesh_core.methods.exact.lbfgs import LBFGSState
@@ -22,8 +26,40 @@ from gradmesh_core.methods.gossip.stopping import History, Progress
 from gradmesh_core.methods.recipes import GOSSIP
 from gradmesh_core.protocol.meter import Meter
 from gradmesh_core.protocol.records import State
+from gradmesh_core.protocol.requests import Routine, Sum
 
 BUILT_IN = ("x", "k", "calls", "first_draw", "spent", "survived", "velocity")  # beside a plug-in's own names
+
+
+def belongs(old: State, plan: Plan, local_count: int) -> Routine[bool]:
+    """Whether it is of this problem. Set-up has run again, and may have chosen other rows or columns."""
+    f = plan.problem.f
+    sites = len(plan.problem.rows)
+    if old.x.shape != f.start.shape:
+        return False
+    x = old.x
+    # A solver measured its last accepted point, which only the root has.
+    if not isinstance(plan.method, GossipPlan):
+        x = yield Sum(np.zeros(local_count), then=lambda _: getattr(old, "base", old.x))
+
+    def same(loss: Array, gradient: Array) -> bool:
+        """The gradient counts too, as F at the start can be the same for any data."""
+        value = float(loss) / sites + f.penalty.value(x)
+        norm = f.penalty.stationarity(x, f.penalty.added_to(gradient / sites, x))
+        rounding = 1e3 * float(np.finfo(x.dtype).eps)
+        stored = old.measures["objective"] / f.unit**2, old.measures["stationary_gap"] ** 0.5 / f.unit
+        return all(
+            math.isclose(now, then, rel_tol=100 * rounding, abs_tol=rounding * f.scale)
+            for now, then in zip((value, norm), stored, strict=True)
+        )
+
+    buffers = f.buffers
+    if buffers is not None and "buffers" in old:
+        f.set_buffers(old.buffers)
+    totals = f.loss(np.broadcast_to(x, (local_count, len(x))))
+    if buffers is not None:
+        f.set_buffers(buffers)
+    return (yield Sum(*totals, then=same))
 
 
 def from_version_1(old: State, plan: Plan) -> Checkpoint:

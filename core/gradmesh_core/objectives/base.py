@@ -33,6 +33,30 @@ class Objective(ABC):
     unit = 1.0  # x is in this unit of the target, and F in its square
     # True of a network that classifies: its slopes are bounded, and it flattens to suit its step.
     tolerates_large_steps = False
+    scale_is_unknown = True  # so a masked sum of its gradients near the minimum must be wide
+
+    @property
+    def sizes(self) -> Array | float:
+        """What each coordinate is multiplied by for all to have about the same curvature."""
+        return 1.0
+
+    @property
+    def convexity(self) -> float:
+        """A lower bound on F's curvature near its minimum, in units of `sizes`; or 0."""
+        return self.penalty.l2
+
+    @property
+    def may_have_no_minimum(self) -> bool:
+        """Whether F is of a kind that can keep falling as x grows."""
+        return False
+
+    def relative_error(self, step: Array, x: Array, value: float) -> float:
+        """How wrong x is, if the minimum is this step away. `value` is F(x)."""
+        return float((np.abs(step) / np.maximum(1, np.abs(x))).max())
+
+    def error_bound(self, length: float, value: float) -> float:
+        """The largest `relative_error` of a step of this length, in units of `sizes`."""
+        return length
 
     @abstractmethod
     def loss(self, x: Array) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """The design matrix of the local nodes, scaled once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -15,19 +16,25 @@ from gradmesh_core.objectives.blocks import Block, BlockMapper, SparseBlock
 
 BLOCK = 1 << 19  # cells in a block: the gradient's second product finds them still in the cache
 PARALLEL = 4 * BLOCK  # cells from which more cores pay
+FAR = 1e5  # deviations from 0, past which a column has no zeros and is centred even in a sparse matrix
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """Methods see the columns (value − centre)/spread."""
+    """Methods see the columns (value − centre)/spread, or with a basis their product with that matrix."""
 
     centre: Array
     spread: Array
     target: TargetScale = TargetScale()
+    basis: Array | None = None
+
+    def standardised(self, w: Array) -> Array:
+        """Weights (..., p) on the columns before they were combined."""
+        return w if self.basis is None else w @ self.basis.T
 
     def undo(self, w: Array) -> Array:
         """Weights (..., p) on the columns' own scales. Only a design with an intercept, first, is centred."""
-        raw = w / self.spread
+        raw = self.standardised(w) / self.spread
         raw[..., 0] -= raw @ self.centre
         return raw
 
@@ -49,17 +56,52 @@ class Design:
 
             parts = [encoding.sparse(table) for table in tables]
             self.X = parts[0] if len(parts) == 1 else vstack(parts, format="csr")
+            far = scaling.centre * (np.abs(scaling.centre) > FAR * scaling.spread)
+            any_far = far.any()
             for start in range(0, self.X.nnz, CHUNK):
                 cells = slice(start, start + CHUNK)
+                if any_far:
+                    self.X.data[cells] -= far[self.X.indices[cells]]
                 self.X.data[cells] /= scaling.spread[self.X.indices[cells]]
-            self._centre = scaling.centre / scaling.spread if scaling.centre.any() else None
+            self._centre = (scaling.centre - far) / scaling.spread if scaling.centre.any() else None
+            if scaling.basis is not None:
+                self._combine(scaling.basis)
             return
         self.X = np.empty((len(self.y), encoding.columns))
         for start, table in zip(self.starts.tolist(), tables, strict=True):
             for rows, chunk in encoding.dense_chunks(table):
                 chunk -= scaling.centre
                 chunk /= scaling.spread
-                self.X[start + rows.start : start + rows.stop] = chunk
+                self.X[start + rows.start : start + rows.stop] = (
+                    chunk if scaling.basis is None else chunk @ scaling.basis
+                )
+
+    def combined(self, matrix: Array) -> "Design":
+        """The design whose columns are these combinations of ours. Its `scaling` does not undo them."""
+        design = copy(self)
+        for cached in ("blocks", "_mapper", "_first_parts"):
+            vars(design).pop(cached, None)
+        design._combine(matrix)
+        return design
+
+    def _combine(self, matrix: Array) -> None:
+        if not self.sparse:
+            self.X = self.X @ matrix
+            return
+        from scipy.sparse import csr_array
+
+        if self._centre is not None:
+            # A column that mixes several is dense anyway, so the intercept centres it once and for all.
+            centre = self._centre @ matrix
+            mixed = np.count_nonzero(matrix, axis=0) > 1
+            matrix = np.vstack([matrix[0] - centre * mixed, matrix[1:]])
+            self._centre = centre * ~mixed
+        self.X = self.X @ csr_array(matrix)
+
+    def gram(self, matrix: Array | None = None) -> Array:
+        """XᵀX over all local rows, weighted as the loss is. With a matrix, X is first multiplied by it."""
+        chunks = (X if matrix is None else X @ matrix for X in self.dense_chunks())
+        return sum((X.T @ X for X in chunks), np.zeros(1)) * self.weight
 
     @cached_property
     def blocks(self) -> list[Block]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 
+TINY_RIDGE = 1e-7  # under this, a ridge does too little for the conditioning of standardised columns
+
 
 @dataclass(frozen=True)
 class Penalty:
@@ -57,3 +59,26 @@ class Penalty:
     def stationarity(self, x: Array, gradient: Array) -> float:
         """‖∇F‖ or, with L1, the proximal residual."""
         return float(np.linalg.norm(x - self.prox(x - gradient, 1.0) if self.l1 else gradient))
+
+    def add_hessian(self, hessian: Array) -> None:
+        """Add the squared term's."""
+        hessian[np.diag_indices(len(hessian))] += self.ridge
+
+
+@dataclass(frozen=True, kw_only=True)
+class CombinedRidge(Penalty):
+    """The squared term alone, on an orthogonalised design: it is ‖Rx‖²/2 for each class's weights x."""
+
+    root: Array  # R
+
+    def __bool__(self) -> bool:
+        return True
+
+    def value(self, x: Array) -> float:
+        return float(np.square(x.reshape(-1, len(self.root)) @ self.root.T).sum() / 2)
+
+    def added_to(self, gradient: Array, x: Array) -> Array:
+        return gradient + (x.reshape(-1, len(self.root)) @ self.root.T @ self.root).reshape(x.shape)
+
+    def add_hessian(self, hessian: Array) -> None:
+        hessian += np.kron(np.eye(len(hessian) // len(self.root)), self.root.T @ self.root)

@@ -1,5 +1,6 @@
 """A model of rows: the mean loss of a score model, plus a penalty."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ from gradmesh_core.families.base import Family
 from gradmesh_core.objectives.base import Objective, Sample
 from gradmesh_core.objectives.blocks import Block
 from gradmesh_core.objectives.design import Design
-from gradmesh_core.objectives.penalty import Penalty
+from gradmesh_core.objectives.penalty import TINY_RIDGE, Penalty
 from gradmesh_core.objectives.scores import Scores
 
 
@@ -55,6 +56,66 @@ class Supervised(Objective):
 class LinearModel(Supervised):
     """A linear score: a row's gradient is the row times its slopes, and the Hessian is at hand."""
 
+    scale_is_unknown = False
+    column_sizes: Array  # of the design's columns, to a power of two; 1 if they are standardised
+    total_rows: int  # at all sites
+
+    def combined(self, matrix: Array) -> "LinearModel":
+        """The unpenalised model of these combinations of the columns. An intercept must stay the first."""
+        scores = Scores(matrix.shape[1], [], self.factor_size)
+        f = LinearModel(self.design.combined(matrix), scores, self.family, Penalty(), seed=0)
+        f.column_sizes = np.ones(matrix.shape[1])
+        f.total_rows = self.total_rows
+        f.start[0] = self.start[0]
+        return f
+
+    @cached_property
+    def sizes(self) -> Array:
+        sizes = np.tile(self.column_sizes, self.factor_size)
+        return np.sqrt(sizes**2 + self.penalty.ridge / self.scale)
+
+    @property
+    def convexity(self) -> float:
+        """The ridge. The intercept has none, but is held at least as firmly as by one row."""
+        penalised = np.broadcast_to(self.penalty.scale, len(self.start)) > 0
+        if self.penalty.nonconvex or not penalised.any():
+            return 0.0
+        return min(float((self.penalty.ridge / self.sizes**2)[penalised].min()), self.scale / self.total_rows)
+
+    @property
+    def may_have_no_minimum(self) -> bool:
+        return self.family.can_separate and not self.penalty
+
+    def relative_error(self, step: Array, x: Array, value: float) -> float:
+        """The largest of the standardised coefficients', each relative to itself unless it is small."""
+        scaling = self.design.scaling
+        error, w = (np.abs(scaling.standardised(v.reshape(self.factor_size, -1))) for v in (step, x))
+        # What the rounding of the columns leaves undecided is no error of the method's.
+        rounding = 0.0 if scaling.basis is None else 1e-14 * np.linalg.norm(scaling.basis, axis=1)
+        small = self._small(value) / self.column_sizes
+        return float((np.maximum(error - rounding, 0) / np.maximum(w, small)).max())
+
+    def error_bound(self, length: float, value: float) -> float:
+        basis = self.design.scaling.basis
+        return length / self._small(value) * (1.0 if basis is None else float(np.linalg.norm(basis)))
+
+    def _small(self, value: float) -> float:
+        """A coefficient of no account. Where the noise is estimated, a close fit makes small ones count."""
+        if not self.family.estimates_dispersion:
+            return 1.0
+        deviation = self.design.scaling.target.deviation
+        return min(max(math.sqrt(2 * value), 1e-4 * deviation), deviation)
+
+    def pearson(self, x: Array) -> Array:
+        """Each node's total of squared residuals over their variances, at one point x."""
+
+        def total(block: Block) -> Array:
+            s, _ = self.scores(np.broadcast_to(x, (len(block.y), len(x))), block)
+            variances = np.maximum(self.family.curvature(s), 1e-30)
+            return (self.family.slope(s, block.y) ** 2 / variances).sum(axis=(1, 2))
+
+        return self.design.total(total)
+
     @property
     def factor_size(self) -> int:
         return self.scores.shapes[0][0]
@@ -69,8 +130,7 @@ class LinearModel(Supervised):
 
     @cached_property
     def gram(self) -> Array:
-        """XᵀX over all local rows, weighted as the loss is."""
-        return sum((X.T @ X for X in self.design.dense_chunks()), np.zeros(1)) * self.design.weight
+        return self.design.gram()
 
     def hessian(self, x: Array) -> Array:
         """The total of the local nodes' loss Hessians, at one point x of shape (P,)."""
@@ -96,9 +156,9 @@ class LinearModel(Supervised):
         """
         c, p = self.scores.shapes[0]
         ridge = np.broadcast_to(self.penalty.ridge, c * p)
-        hessian[np.diag_indices(c * p)] += ridge
+        self.penalty.add_hessian(hessian)
         if c > 1:
-            free = (ridge[:p] == 0) & (np.broadcast_to(self.penalty.lasso, c * p)[:p] == 0)
+            free = (ridge[:p] < TINY_RIDGE) & (np.broadcast_to(self.penalty.lasso, c * p)[:p] == 0)
             hessian += np.kron(np.full((c, c), 1 / c), np.diag(free.astype(float)))
         return hessian
 

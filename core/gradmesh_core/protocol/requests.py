@@ -6,6 +6,7 @@ all n in the simulator, one in an agent. A Sum also takes one row that is the lo
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from gradmesh_core.arrays import Array
@@ -114,3 +115,28 @@ def intercept(routine: Routine[T], kind: type, handle: Callable[[Any], Routine[A
         answer = (yield from handle(request)) if isinstance(request, kind) else (yield request)
         del request
     return request.value
+
+
+def unchecked(routine: Routine[T]) -> Routine[T]:
+    """The same routine with no checks, for a search that is no part of the trace or of a checkpoint."""
+
+    def skip(check: Check) -> Routine[None]:
+        yield from ()
+
+    return intercept(routine, Check, skip)
+
+
+def together(routines: list[Routine[T]], reply: Any) -> Routine[list[T]]:
+    """Run routines side by side, in the rounds of the longest. They ask only for Sums of the type `reply`."""
+
+    def answer(sums: list[Sum], *totals: Array) -> list[Any]:
+        rest = iter(totals)
+        return [part.answer([next(rest) for _ in part.arrays], 0.0) for part in sums]
+
+    latest: list[Any] = [advance(routine, None) for routine in routines]
+    while sums := {i: request for i, request in enumerate(latest) if not isinstance(request, Done)}:
+        arrays = [array for part in sums.values() for array in part.arrays]
+        answers = yield Sum(*arrays, then=partial(answer, list(sums.values())), reply=list[reply])
+        for i, found in zip(sums, answers, strict=True):
+            latest[i] = advance(routines[i], found)
+    return [done.value for done in latest]

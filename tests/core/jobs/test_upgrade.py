@@ -1,5 +1,6 @@
 """Checkpoints that the first release wrote in mid-run, for every method, lead to the answer that it gave."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -9,10 +10,11 @@ from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.protocol.requests import Mix
 from gradmesh_core.simulator import drive
 from gradmesh_proto import codec
-from small_jobs import Logistic
+from small_jobs import Logistic, sites_of
 from support import ROOT
 
-RUNS = codec.unpack((ROOT / "tests/stored/runs-1.packed").read_bytes())
+STORED = (ROOT / "tests/stored/runs-1.packed").read_bytes()
+RUNS = codec.unpack(STORED)
 
 
 def heavy(s, node):
@@ -34,3 +36,24 @@ def test_a_checkpoint_of_version_1_resumes(run):
     assert len(checks) == len(run["history"]) - 3  # it did not start again
     assert_allclose(result.parameters, run["parameters"], rtol=1e-10)
     assert_allclose(result.trace["objective"], run["history"][:, 5], rtol=1e-10)
+
+
+@pytest.mark.parametrize("change", ["rows", "columns", "scale"])
+def test_a_checkpoint_of_another_problem_is_not_resumed(change):
+    problem = Logistic()
+    X = np.vstack(problem.X)[:, 1:]
+    y = np.concatenate(problem.y)
+    sizes = [30 - (change == "rows"), *problem.sizes[1:]]
+    X = {"rows": X, "columns": X[:, :2], "scale": X * [1, 1, 2]}[change]
+
+    def outcome(options, saved):
+        sites = sites_of(X, y, sizes)
+        network = build(list(sites), "ring")
+        job = kinds.run(Spec.of(options), network.mesh, sites, methods={"heavy": heavy}, saved=saved)
+        return drive(job, network.operator())
+
+    runs = {run["options"].get("algorithm"): run for run in reversed(codec.unpack(STORED))}
+    for run in (runs[name] for name in ("gt", "gt-saga", "newton", "lbfgs")):
+        resumed = outcome(run["options"], run["state"])
+        assert resumed.parameters.tolist() == outcome(run["options"], None).parameters.tolist()
+        assert any("training began again" in note for note in resumed.notes)

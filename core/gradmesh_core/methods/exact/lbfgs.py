@@ -8,12 +8,15 @@ from gradmesh_core.methods.exact.solver import Point, Solver, Stop
 from gradmesh_core.objectives.base import Objective
 
 HISTORY = 5_000_000  # numbers in each half of the history, which has from 5 to 50 pairs
+MAX_IDLE = 200  # points in a row at which neither F nor its gradient fell by more than rounding
 
 
 class LBFGSState(Struct, tag=True):
     moves: list[Array] = []  # of x, between accepted points
     changes: list[Array] = []  # of the gradient, along those moves
     orthant: Array | None = None  # with L1: the sign that each coordinate must keep, or 0 if it is free
+    best_norm: float | None = None
+    idle: int = 0
 
 
 class LBFGS(Solver[LBFGSState]):
@@ -42,6 +45,13 @@ class LBFGS(Solver[LBFGSState]):
             state.changes = [*state.changes[-keep:], change]
         if point.norm < tol * f.scale:
             return Stop("converged", x)
+        if state.best_norm is None or point.norm < state.best_norm:
+            state.best_norm = point.norm
+            state.idle = 0
+        elif previous and previous.value - point.value < 1e-14 * abs(point.value):
+            state.idle += 1
+        if state.idle > MAX_IDLE and tol:
+            return Stop("not_converged", x)
         pairs = list(zip(state.moves, state.changes, strict=True))
         # A standardised column's curvature is near 1, plus its share of the ridge.
         diagonal = 1 / (1 + penalty.ridge)
@@ -61,7 +71,9 @@ def two_loop(gradient: Array, pairs: list[tuple[Array, Array]], diagonal: Array 
     """H⁻¹g, for the H that the pairs (move, change of gradient) imply. Nocedal, 1980."""
     usable = [(move, change, sy) for move, change in pairs if (sy := float(move @ change)) > 0]
     if not usable:
-        return diagonal * gradient / max(1.0, float(np.linalg.norm(gradient)))
+        norm = float(np.linalg.norm(gradient))
+        tiny = 0 < norm < 1e-8  # as a step, it would be lost in rounding
+        return diagonal * gradient / (norm if tiny else max(1.0, norm))
     q = gradient.copy()
     alphas = []
     for move, change, sy in reversed(usable):

@@ -48,9 +48,10 @@ class SolverState(Struct, tag=True):
     status: Status | None = None
     measures: dict[str, float] = {}
     root: SearchState | None = None
+    tolerances: list[float] = []  # the smaller ones that it went on with, having stopped too far away
 
 
-class Trial(Struct, frozen=True):
+class Trial(Struct, tag=True, frozen=True):
     """From the root to every site, after each iteration."""
 
     x: Array
@@ -120,6 +121,7 @@ class LineSearch:
         found = self.plan.solver.update(root.solver, self.f, point, root.accepted, hessian, self.plan.tol)
         root.accepted = point
         root.length = 1.0
+        root.armijo_term = 0.0  # a search that goes on after a stop begins at this same point
         if isinstance(found, Stop):
             return found
         root.direction = found

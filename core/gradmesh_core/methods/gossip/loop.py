@@ -45,6 +45,7 @@ class GossipState(Struct, tag=True):
     status: Status | None = None
     measures: dict[str, float] = {}
     root: RootState | None = None
+    tolerances: list[float] = []  # the smaller ones that it went on with, having stopped too far away
 
 
 class Review(Struct, frozen=True):
@@ -175,7 +176,7 @@ class Gossip:
         motion, *errors = (float(distance) / n for distance in distances)
 
         root = s.root = s.root or RootState(self.plan.stopping.init(objective))
-        error = max(norm / f.scale, errors[0] ** 0.5)
+        error = self.plan.stopping.error(norm, errors[0] ** 0.5)
         reading = Reading(s.k, objective, error, motion**0.5, s.steps.momentum)
         verdict = self.plan.stopping.update(root.history, reading)
         mu, secant = self.plan.steps.flattest(s.steps, root.secant, s.x, gradient)

@@ -107,6 +107,12 @@ class StoppingRule:
     memory: float  # iterations in which samples cover a shard and news crosses the network
     scale: float  # the objective's natural size
     eps: float  # of the parameters' type
+    gradient_tol: float | None = None  # takes the place of `tol` for the gradient, once that proved too large
+
+    def error(self, gradient: float, disagreement: float) -> float:
+        """What must fall under `tol`."""
+        weight = self.tol / self.gradient_tol if self.gradient_tol else 1
+        return max(gradient / self.scale * weight, disagreement)
 
     def init(self, objective: float) -> History:
         return History(objective, objective, Progress(since=0))
