@@ -57,7 +57,9 @@ class _Federated(BaseEstimator):
         """Sets `result_`, and gives the weights (outputs, columns) and intercepts (outputs,)."""
         if self.backend not in ("simulator", "grpc"):
             raise InputError(f"`backend` takes simulator or grpc, not {self.backend!r:.60}")
-        if not {"hidden", "target", "positive", "categorical", "baseline"}.isdisjoint(self.options or {}):
+        if not {"hidden", "target", "positive", "categorical", "baseline", "na"}.isdisjoint(
+            self.options or {}
+        ):
             raise InputError(
                 "the estimators are linear models of numbers; use gradmesh.fit for those options"
             )
@@ -68,6 +70,7 @@ class _Federated(BaseEstimator):
             "family": family, "l2": self.l2, "l1": self.l1, "standardize": self.standardize,
             "intercept": self.fit_intercept, "algorithm": self.algorithm, "topology": self.topology,
             "min_count": 1,  # the caller holds every row already, so dropping rare ones would hide nothing
+            "as_is": "*",  # as everywhere in scikit-learn, a number is a number
         }  # fmt: skip
         run = api.fit if self.backend == "grpc" else api.simulate
         self.result_ = run(shards, **options | dict(self.options or {}))

@@ -94,7 +94,7 @@ class Result(core.Result):
         encoding = self.model.encoding
         names = [feature.name for feature in encoding.features]
         by_position = encoding.width and hasattr(X, "columns")
-        table = read(np.asarray(X) if by_position else X, named=[encoding.target, *names])
+        table = read(np.asarray(X) if by_position else X, **self.model.reading)
         if hasattr(X, "shape") and table.matrix is not None and not encoding.width:
             raise InputError(f"the model's columns have names ({listed(names)}); give a frame or a file")
         return self.model.means(self.model.scores(table))

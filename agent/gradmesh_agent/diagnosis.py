@@ -8,8 +8,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from gradmesh_agent.audit import audit
 from gradmesh_agent.context import AgentContext
-from gradmesh_core.data.columns import is_sparse
-from gradmesh_core.data.describe import kind_of
+from gradmesh_core.data.columns import flaw_finding, is_sparse
+from gradmesh_core.data.describe import describe_column
+from gradmesh_core.data.messages import MANY
 from gradmesh_core.data.table import Text
 from gradmesh_core.errors import GradmeshError
 from gradmesh_core.jobs.spec import Spec
@@ -56,9 +57,18 @@ def _examine(context: AgentContext, found: Diagnosis) -> None:
     table = context.site.open(Spec())
     found.rows = table.rows
     for name, column in table.columns.items():
-        flaw = column.flaw if isinstance(column, Text) else None
-        where = f"its cell on {flaw.where} {flaw.cause}" if flaw else ""
-        found.columns.add(name=name, kind="numbers" if flaw else kind_of(column), flaw=where)
+        if isinstance(column, Text) and column.flaw:
+            kind = "text" if column.flaw.spoils_labels else "numbers"
+            found.columns.add(name=name, kind=kind, flaw=flaw_finding(name, column.flaw), distinct=MANY)
+            continue
+        described = describe_column(name, column, max(context.site.policy.min_count, Spec.min_count))
+        found.columns.add(
+            name=name,
+            kind=described.kind,
+            values=described.levels if len(described.levels) <= MANY else [],
+            distinct=described.distinct,
+            zero_one=described.zero_one,
+        )
     if table.matrix is not None:
         found.columns.add(
             name="1, 2, ..." if is_sparse(table.matrix) else f"1 to {table.matrix.shape[1]}", kind="numbers"

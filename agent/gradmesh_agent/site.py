@@ -13,6 +13,7 @@ from gradmesh_core.data.columns import is_sparse, require
 from gradmesh_core.data.readers import read
 from gradmesh_core.data.table import Table, Text, key
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.data_plan import reading
 from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.node import Method
@@ -59,7 +60,8 @@ class Site:
         if (source := self.source()) is None:
             raise InputError("it has no table of rows, only plug-in objectives")
         # A job that named a cell could pass its row off as the header, and column names leave the site.
-        table = read(source, named=self.columns or (spec.mentioned() if self.policy.min_count == 1 else ()))
+        named = self.columns or (spec.mentioned() if self.policy.min_count == 1 else ())
+        table = read(source, named=named, **reading(spec))
         if not self.columns:
             return table
         allowed = set(map(key, self.columns))

@@ -66,7 +66,7 @@ def add_job_options(parser: argparse.ArgumentParser, *, local: bool) -> None:
             )
             continue
         show_default = item.default and item.default != "auto" and isinstance(item.default, str | int | float)
-        repeatable = item.name in ("positive", "drop", "categorical", "baseline")
+        repeatable = item.name in ("positive", "drop", "categorical", "baseline", "na", "as_is")
         group.add_argument(
             str(option(item.name)),
             metavar=about["metavar"],

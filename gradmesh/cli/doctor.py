@@ -145,16 +145,18 @@ def _links(addresses: dict[str, str], answers: dict[str, Any]) -> Iterator[Findi
 
 
 def _columns(answers: dict[str, Any]) -> Iterator[Finding]:
-    from gradmesh_core.data.agree import column_fault, match_columns
+    from gradmesh_core.data.faults import column_fault, match_columns
     from gradmesh_core.data.messages import ColumnDescription
 
     faults = [f"site {name}: {found.fault}" for name, found in answers.items() if found.fault]
     readable = {name: found.columns for name, found in answers.items() if found.columns}
     for name, columns in readable.items():
-        faults += [f"site {name}: column {c.name} holds numbers, but {c.flaw}" for c in columns if c.flaw]
-    matched = match_columns(
-        {name: [ColumnDescription(c.name, c.kind) for c in columns] for name, columns in readable.items()}
-    )
+        faults += [f"site {name}: {c.flaw}" for c in columns if c.flaw]
+    described = {
+        name: [ColumnDescription(c.name, c.kind, list(c.values), [], c.distinct, c.zero_one) for c in columns]
+        for name, columns in readable.items()
+    }
+    matched = match_columns(described)
     faults += filter(None, (column_fault(column, list(readable)) for column in matched))
     yield from ((DATA, fault) for fault in faults)
     if matched and not faults:

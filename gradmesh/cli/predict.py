@@ -44,7 +44,7 @@ def _predict(args: argparse.Namespace) -> None:
     if model is None:
         raise InputError(f"{args.model} holds the minimum of an objective, not a model of columns")
     encoding = model.encoding
-    table = read(args.file, named=[encoding.target, *(feature.name for feature in encoding.features)])
+    table = read(args.file, **model.reading)
     try:
         scores = model.scores(table)
         has_target = find(table, encoding.target) is not None

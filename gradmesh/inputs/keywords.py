@@ -30,6 +30,8 @@ class Job(Spec):
     positive: Names = ()
     drop: Names = ()
     categorical: Names = ()
+    na: Names | Mapping[str, Names] = ()
+    as_is: Names = ()
     hidden: int | Iterable[int] = ()
     topology: Graph = "auto"
     config: File | None = None

@@ -7,6 +7,7 @@ from typing import Any
 
 from gradmesh_core.data.readers import read
 from gradmesh_core.errors import InputError, at_site
+from gradmesh_core.jobs.data_plan import reading
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.split import as_site_name, cut, numbered_sites, site_names
 from gradmesh_core.objectives.functions import FUNCTIONS
@@ -39,7 +40,7 @@ def gather(shards: Shards, spec: Spec) -> dict[str, Any]:
                 + f" cut one table, but {len(sources)} sites were given"
             )
         by = [spec.split.partition(":")[2]] if spec.split and spec.split.startswith("column:") else []
-        return cut(read(sources[0], named=[*spec.mentioned(), *by]), spec)
+        return cut(read(sources[0], named=[*spec.mentioned(), *by], **reading(spec)), spec)
     if isinstance(shards, Mapping):
         names = [as_site_name(str(name)) for name in shards]
         if len(set(names)) < len(names):
@@ -59,5 +60,5 @@ def read_all(sites: dict[str, Any], spec: Spec, *, paths: bool = True) -> dict[s
     for name, source in sites.items():
         with at_site(name):
             unread = not paths and isinstance(source, str | os.PathLike)
-            tables[name] = source if unread else read(source, named=spec.mentioned())
+            tables[name] = source if unread else read(source, named=spec.mentioned(), **reading(spec))
     return tables

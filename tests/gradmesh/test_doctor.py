@@ -55,13 +55,22 @@ def test_a_sound_federation_has_no_fault_and_no_note(sound):
         (ROWS.replace("ward", "bay"), "column ward is at leeds but not at york"),
         (
             ROWS.replace(",a,", ",1,").replace(",b,", ",2,"),
-            "column ward is text at leeds but numbers at york",
+            "column ward is coded a/b at leeds but 1/2 at york",
         ),
+        (
+            ROWS.replace(",1\n", ",2\n").replace(",0\n", ",1\n"),
+            "column outcome is coded 0/1 at leeds but 1/2",
+        ),
+        (
+            ROWS.replace(",a,", ",alder,").replace(",b,", ",birch,"),
+            "column ward is coded a/b at leeds but alder",
+        ),
+        (re.sub(r"(?m)^\d", "MARKER", ROWS), "column age is text at york but numbers at leeds"),
         (ROWS.replace("33,", "MARKER,"), "site york: column age holds numbers, but its cell on line 5"),
         (ROWS + "MARKER,a,1,MARKER\n", "site york: .*line 22"),
         ("", "site york: .*york.csv"),
     ],
-    ids=["name", "kind", "cell", "ragged", "empty"],
+    ids=["name", "coding", "shifted", "abbreviated", "kind", "cell", "ragged", "empty"],
 )
 def test_a_fault_in_the_data_is_named_with_no_cell(sound, rows, fault):
     (sound.folder / "york.csv").write_text(rows)
@@ -69,6 +78,13 @@ def test_a_fault_in_the_data_is_named_with_no_cell(sound, rows, fault):
     (sound.folder / "york.csv").write_text(ROWS)
     assert done.returncode == 2 and re.match(fault, said(done, "FAULT")[0]), done.stdout
     assert "MARKER" not in done.stdout + done.stderr and done.stderr.count("\n") == 1
+
+
+def test_spellings_of_yes_and_no_are_no_fault(sound):
+    (sound.folder / "york.csv").write_text(ROWS.replace(",1\n", ",Yes\n").replace(",0\n", ",No\n"))
+    done = gradmesh("doctor", *sound.operator)
+    (sound.folder / "york.csv").write_text(ROWS)
+    assert done.returncode == 0, done.stdout
 
 
 def test_the_way_to_the_orchestrator(sound, tmp_path):

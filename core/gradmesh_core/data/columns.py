@@ -1,13 +1,20 @@
 """Finding a table's columns by name, and telling what they hold."""
 
 import difflib
+from collections.abc import Collection
 
 import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
-from gradmesh_core.data.table import Column, Dates, Table, Text, key
+from gradmesh_core.data.table import Column, Dates, Flaw, Table, Text, key
 from gradmesh_core.errors import InputError
 from gradmesh_core.wording import listed, option
+
+ALL = "*"  # among the names of columns
+
+
+def is_among(name: str, names: Collection[str]) -> bool:
+    return ALL in names or key(name) in map(key, names)
 
 
 def matrix_position(table: Table, name: str) -> int | None:
@@ -39,6 +46,14 @@ def require(table: Table, name: str) -> Array | Text:
     return column
 
 
+def labels_of(table: Table, name: str) -> Text:
+    """A column as labels, spelled as in the file."""
+    column = require(table, name)
+    if isinstance(column, Text) and column.flaw and column.flaw.spoils_labels:
+        refuse_flaw(name, column)
+    return table.as_labels(name, column)
+
+
 def unnamed_cells(table: Table) -> int:
     """How many columns a file with no header has; 0 for any other."""
     names = list(table.columns)
@@ -59,12 +74,16 @@ def target_name(table: Table, asked: str | None) -> str:
     return name
 
 
+def flaw_finding(name: str, flaw: Flaw) -> str:
+    holds = ":" if flaw.spoils_labels else " holds numbers, but"
+    return f"column {name}{holds} its cell on {flaw.where} {flaw.cause}"
+
+
 def refuse_flaw(name: str, column: Column, remedy: str = "") -> None:
+    """`remedy` is a way out that takes the column as labels."""
     if isinstance(column, Text) and (flaw := column.flaw):
-        raise InputError(
-            f"column {name} holds numbers, but its cell on {flaw.where} {flaw.cause}; mend the cell" + remedy,
-            private=f"the cell is {flaw.cell!r:.80}",
-        )
+        advice = (flaw.advice or "mend the cell") + ("" if flaw.spoils_labels else remedy)
+        raise InputError(flaw_finding(name, flaw) + "; " + advice, private=f"the cell is {flaw.cell!r:.80}")
 
 
 def is_missing(column: Array | Text) -> Array:

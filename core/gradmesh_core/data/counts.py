@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.columns import require
+from gradmesh_core.data.columns import labels_of
 from gradmesh_core.data.encoding import Feature
-from gradmesh_core.data.labels import positions
+from gradmesh_core.data.labels import Matching, positions
 from gradmesh_core.data.messages import Layout
 from gradmesh_core.data.shard import Shard
-from gradmesh_core.data.table import Table, as_text
+from gradmesh_core.data.table import Table
 from gradmesh_core.families import family_named
 
 
@@ -29,46 +29,49 @@ class Counts:
     target: ColumnCounts
     columns: list[ColumnCounts]
     matrix: Array  # the non-zero cells in each of its columns
-    matrix_missing: float
+    matrix_missing: Array  # likewise the missing ones; empty if no site has any
 
     @classmethod
     def of(cls, shard: Shard, layout: Layout) -> "Counts":
         table = shard.train
         labels = layout.labels if family_named(layout.family).classifies else None
-        columns = [_count(table, column.name, column.levels) for column in layout.columns]
-        return cls(_count(table, shard.target, labels), columns, *_count_matrix(table, layout.width))
+        columns = [_count(table, column.name, column.levels, column.matching) for column in layout.columns]
+        target = _count(table, shard.target, labels, layout.matching)
+        return cls(target, columns, *_count_matrix(table, layout))
 
     def packed(self) -> Array:
         """As one vector, to be summed."""
         parts = [[*column.named, column.other, column.missing] for column in (self.target, *self.columns)]
-        matrix = [self.matrix, np.array([self.matrix_missing])] if len(self.matrix) else []
-        return np.concatenate([*parts, *matrix], dtype=float)
+        return np.concatenate([*parts, self.matrix, self.matrix_missing], dtype=float)
 
     @classmethod
     def unpacked(cls, vector: Array, layout: Layout) -> "Counts":
         levels = [layout.labels, *(column.levels or [] for column in layout.columns)]
         *parts, matrix = np.split(vector, np.cumsum([len(named) + 2 for named in levels]))
         target, *columns = (ColumnCounts(part[:-2], part[-2], part[-1]) for part in parts)
-        return cls(target, columns, matrix[: layout.width], matrix[layout.width :].sum())
+        return cls(target, columns, matrix[: layout.width], matrix[layout.width :])
 
 
-def _count(table: Table, name: str, levels: list[str] | None) -> ColumnCounts:
+def _count(table: Table, name: str, levels: list[str] | None, matching: Matching) -> ColumnCounts:
     if levels is None:
         values = Feature(name).values(table)
         missing = int(np.count_nonzero(np.isnan(values)))
         return ColumnCounts(np.zeros(0), int(np.count_nonzero(values)) - missing, missing)
     size = len(levels)
-    found = positions(as_text(require(table, name)), levels, other=size, missing=size + 1)
+    found = positions(labels_of(table, name), levels, other=size, missing=size + 1, matching=matching)
     counts = np.bincount(found, minlength=size + 2)
     return ColumnCounts(counts[:size], counts[size], counts[size + 1])
 
 
-def _count_matrix(table: Table, width: int) -> tuple[Array, float]:
+def _count_matrix(table: Table, layout: Layout) -> tuple[Array, Array]:
     matrix = table.matrix
+    non_zero = np.zeros(layout.width)
+    missing = np.zeros(layout.width if layout.matrix_has_gaps else 0)
     if isinstance(matrix, np.ndarray):
-        missing = np.isnan(matrix).sum(axis=0)
-        return np.count_nonzero(matrix, axis=0) - missing, missing.sum()
-    non_zero = np.zeros(width)
-    if matrix is not None:
+        non_zero += np.count_nonzero(matrix, axis=0)
+        if layout.matrix_has_gaps:
+            missing += np.isnan(matrix).sum(axis=0)
+            non_zero -= missing
+    elif matrix is not None:
         np.add.at(non_zero, matrix.indices[matrix.data != 0], 1.0)
-    return non_zero, 0.0
+    return non_zero, missing

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
-from gradmesh_core.data.columns import is_sparse, refuse_flaw, require
-from gradmesh_core.data.labels import positions
-from gradmesh_core.data.table import Table, Text, as_text, label_key
+from gradmesh_core.data.columns import is_sparse, labels_of, refuse_flaw, require
+from gradmesh_core.data.labels import Matching, positions
+from gradmesh_core.data.table import Table, Text
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
 
@@ -27,6 +27,7 @@ class Feature:
     baselines: list[str] = field(default_factory=list)  # the known levels that have no column
     other: int = -1  # the position in `levels` for an unknown label, or −1 for none
     missing: int = -1  # likewise for a missing one
+    matching: Matching = "loose"  # as in a model file of version 1, which does not say
 
     @property
     def names(self) -> list[str]:
@@ -34,15 +35,17 @@ class Feature:
 
     def values(self, table: Table) -> Array:
         """Numbers with NaN where missing, or positions in `levels` (any other number: no level)."""
-        column = require(table, self.name)
         if self.levels is not None:
-            return positions(as_text(column), [*self.levels, *self.baselines], self.other, self.missing)
+            known = [*self.levels, *self.baselines]
+            return positions(labels_of(table, self.name), known, self.other, self.missing, self.matching)
+        column = require(table, self.name)
         refuse_flaw(self.name, column)
-        if isinstance(column, Text):
-            if (column.codes >= 0).any():
-                raise InputError(f"column {self.name} holds text, but the model was fitted to numbers")
-            return np.full(table.rows, np.nan)
-        return column
+        if not isinstance(column, Text):
+            return column
+        numbers = positions(column, ["0", "1"] if self.matching == "answers" else [], -2, -1, self.matching)
+        if (numbers == -2).any():
+            raise InputError(f"column {self.name} holds text, but the model was fitted to numbers")
+        return np.where(numbers < 0, np.nan, numbers)
 
     def sparse(self, values: Array) -> Matrix:
         """Its columns of the design, from its `values`."""
@@ -68,6 +71,8 @@ class Encoding:
     kept: Array  # positions in them
     fills: Array
     cells: int = 0  # in a row of the sites' files, if they had no header
+    matching: Matching = "loose"  # of the labels
+    na: list[str] = field(default_factory=list)  # the job's codes for a missing cell
 
     @property
     def columns(self) -> int:
@@ -99,9 +104,9 @@ class Encoding:
         """Numbers, 0 or 1, or class positions. NaN where the target is missing or its label unknown."""
         if not self.labels:
             return Feature(self.target).values(table)
-        position = positions(as_text(require(table, self.target)), self.labels, -1, -1)
-        ones = set(map(label_key, self.positive))
-        meaning = [label_key(label) in ones for label in self.labels] if ones else range(len(self.labels))
+        position = positions(labels_of(table, self.target), self.labels, -1, -1, self.matching)
+        ones = self.positive
+        meaning = [label in ones for label in self.labels] if ones else range(len(self.labels))
         return np.array([*meaning, np.nan], dtype=float)[position]
 
     def suits_sparse(self, table: Table) -> bool:
@@ -196,4 +201,5 @@ def _without_levels(feature: Feature, levels: list[str], gone: list[bool]) -> Fe
         return -1 if position < 0 or gone[position] else position - sum(gone[:position])
 
     baselines = [*feature.baselines, *(level for level, out in zip(levels, gone, strict=True) if out)]
-    return Feature(feature.name, 0.0, kept, baselines, moved(feature.other), moved(feature.missing))
+    other = moved(feature.other)
+    return replace(feature, levels=kept, baselines=baselines, other=other, missing=moved(feature.missing))

@@ -5,44 +5,72 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from gradmesh_core.data.encoding import Encoding
+from gradmesh_core.data.labels import Matching
 
 Kind: TypeAlias = Literal["numbers", "text", "dates", "empty"]
+# What a column's negative numbers look like. A "code" is such as −9 among positive numbers; a "far code" is
+# one whatever other sites hold; a "near code" is −1 just below whole numbers from 0.
+Negatives: TypeAlias = Literal["none", "ordinary", "near code", "code", "far code"]
+# "sure": its name and its many values tell. "likely": so do its few rows. "counter": it only counts up.
+Identifier: TypeAlias = Literal["no", "counter", "likely", "sure"]
+MANY = 3  # values, where only one, two or more matter
 
 
 class ColumnDescription(Struct, frozen=True):
     name: str
     kind: Kind
-    levels: list[str] = []  # those with `min_count` rows at this site
+    levels: list[str] = []  # those with `min_count` rows at this site; of numbers, only if two at most
+    twinned: list[str] = []  # the levels that the file holds beside another spelling
+    distinct: int = MANY  # how many values it has, counted up to `MANY`
+    zero_one: bool = False  # whether it holds no other number than these
+    mostly_missing: bool = False
+    identifier: Identifier = "no"
+    negatives: Negatives = "none"
+    codes: list[str] = []  # the negative codes that have `min_count` rows
+    ambiguous_point: bool = False  # whether its point may mark thousands
+    thousands: bool = False  # whether it holds whole numbers that reach 1,000
+
+
+AtSites: TypeAlias = dict[str, ColumnDescription]  # one column, by the name of each site that has it
 
 
 class TargetDescription(Struct, frozen=True):
-    name: str
-    text: bool  # whether any value is not a number
+    column: ColumnDescription  # its levels also have 0, 1, −1 or a `positive` label with any rows
     whole: bool  # whether all its numbers are whole
+    small: bool  # and from 0 to under `MAX_CODES`
     distinct: int  # how many values it has, counted up to one past `MAX_CODES`
-    labels: list[str] = []  # those with `min_count` rows; and 0, 1, −1 or a `positive` one with any
+    uncut_distinct: int  # likewise in the table that the sites were cut from; else 0
+
+
+class MatrixDescription(Struct, frozen=True):
+    width: int = 0
+    sparse: bool = False
+    has_gaps: bool = False
+    columns: list[ColumnDescription] = []  # only those with two values, or with a negative code
+    signed: list[int] = []  # the numbers of the other columns that have a negative value
 
 
 class Description(Struct, frozen=True):
     """From each site, up the tree to the root."""
 
-    rows: int  # that it trains on
+    rows: int  # that it may train on
     unlabelled: int  # rows left out for having no target
-    incomplete: int  # and for having a missing cell
     min_count: int
     site_min_count: int
     target: TargetDescription
     columns: list[ColumnDescription]
+    matrix: MatrixDescription
     absent: list[str]  # of the columns that the job mentions
     cells: int  # in a row of its file, if that has no header; else 0
-    width: int  # of its matrix
-    sparse: bool
+    dealt: bool  # as in `Table`
     notes: list[str]  # the reader's
 
 
 class AgreedColumn(Struct, frozen=True):
     name: str
     levels: list[str] | None  # None for numbers
+    matching: Matching
+    constant: bool  # in its filled cells, but perhaps for a few zeros
 
 
 class Layout(Struct, frozen=True):
@@ -51,13 +79,17 @@ class Layout(Struct, frozen=True):
     target: str
     family: str
     labels: list[str]
+    matching: Matching  # of the labels
     columns: list[AgreedColumn]
     width: int
+    matrix_has_gaps: bool
     cells: int
+    dealt: bool  # whether every site's table is
     rows: list[int]  # at each site
     min_count: int  # the largest of any site
     site_min_count: int  # likewise
     notes: list[str]
+    warnings: list[str]
 
 
 class Selection(Struct, frozen=True):
@@ -65,5 +97,7 @@ class Selection(Struct, frozen=True):
 
     encoding: Encoding  # with no means yet
     shares: dict[str, list[float]]  # by column, the share of all rows that each of its indicators has
+    gaps: dict[str, int]  # the missing cells of each column that stays, if it has any
+    rows: list[int]  # at each site
     notes: list[str]
     class_rows: list[int] = []  # in each of the family's classes; for a binary one, those that are 0 and 1

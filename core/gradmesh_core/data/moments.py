@@ -1,12 +1,14 @@
 """The federation's mean and deviation of each numeric column, in two passes, so that nothing cancels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.data.encoding import CHUNK
+from gradmesh_core.data.scales import flag_of, is_off_scale
 from gradmesh_core.errors import InputError
 from gradmesh_core.protocol.requests import Routine, Sum
 
@@ -33,30 +35,48 @@ class Numbers:
         return np.hstack([np.zeros((3, 0)), *own])
 
 
-def moments(sites: Sequence[Numbers], rows: int) -> Routine[tuple[Array, Array]]:
-    """Means, and population deviations once the means stand in for missing cells. Constant: deviation 0."""
-    centre = np.zeros(len(sites[0].columns) + len(sites[0].kept))
-    if not len(centre):
-        return centre, centre
-    filled, total = yield from _totals(sites, centre, slice(0, 2))
+class Moments(NamedTuple):
+    mean: Array
+    deviation: Array  # of the population, once the means stand in for missing cells; 0 if constant
+    flags: Array  # for each of the first columns, which sites have it on another scale
+
+
+def moments(sites: Mapping[int, Numbers], rows: int, compared: int) -> Routine[Moments]:
+    """`sites` has the local ones by position. Each compares its first `compared` columns with the others'."""
+    size = next(len(site.columns) + len(site.kept) for site in sites.values())
+    centre = np.zeros(size)
+    if not size:
+        return Moments(centre, centre, centre)
+    values = np.zeros((3, size))
+    own = {}
+    for index, site in sites.items():
+        powers = site.powers(centre)
+        values += powers
+        own[index] = powers[:, :compared].copy()
+    (filled, total), squares = yield from _totals(values[:2], values[2, :compared])
     centre = total / filled
-    first, second = yield from _totals(sites, centre, slice(1, 3))
+    pooled = np.stack([filled[:compared], total[:compared], squares])
+    flags = np.zeros(compared)
+    values = np.zeros((2, size))
+    for index, site in sites.items():
+        flags += flag_of(index) * is_off_scale(own[index], pooled)
+        values += site.powers(centre)[1:]
+    (first, second), flags = yield from _totals(values, flags)
     mean = centre + first / filled
     deviation = np.sqrt(np.maximum(second - first**2 / filled, 0) / rows)
-    return mean, np.where(deviation > 1e-15 * np.abs(mean), deviation, 0.0)
+    return Moments(mean, np.where(deviation > 1e-15 * np.abs(mean), deviation, 0.0), flags)
 
 
-def _totals(sites: Sequence[Numbers], centre: Array, which: slice) -> Routine[Array]:
-    values = np.zeros((1, 2, len(centre)))
-    pieces = []
-    for site in sites:
-        values += site.powers(centre)[which]
-    for start in range(0, len(centre), PIECE):
-        pieces.append((yield Sum(values[..., start : start + PIECE], wide=True)))
+def _totals(values: Array, extra: Array) -> Routine[tuple[Array, Array]]:
+    """The federation's totals of both. `extra` is short, and travels with the first piece of `values`."""
+    first, extra = yield Sum(values[None, :, :PIECE], extra[None], wide=True)
+    pieces = [first]
+    for start in range(PIECE, values.shape[1], PIECE):
+        pieces.append((yield Sum(values[None, :, start : start + PIECE], wide=True)))
     total = np.concatenate(pieces, axis=-1)
     if not np.isfinite(total).all():
         raise InputError("a column has values past about 1e24, too large to add up safely; rescale it")
-    return total
+    return total, extra
 
 
 def _dense(matrix: Array, centre: Array) -> Array:

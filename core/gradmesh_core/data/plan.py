@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gradmesh_core.data.columns import is_among
 from gradmesh_core.families import family_named
 
 
@@ -14,15 +15,30 @@ class DataPlan:
     drop: tuple[str, ...]
     categorical: tuple[str, ...]
     baseline: Mapping[str, str]
+    na: tuple[str, ...]  # codes for a missing cell, as CODE or COLUMN=CODE
+    as_is: tuple[str, ...]
     mentioned: tuple[str, ...]  # every column that the job names
-    complete_rows: bool  # whether a row with a missing cell is left out
+    missing: str  # auto, impute or drop
+    regression_has_errors: bool  # whether the fit reports standard errors, if its target is numbers
+    classifier_has_errors: bool  # and if it is labels
     holdout: float
     intercept: bool
     seed: int
     min_count: int  # rows that a value needs here before it may leave: the job's or the site's, if larger
+    job_min_count: int
     site_min_count: int  # the site's own, which also binds the rows fitted and each class
 
     @property
     def numeric_target(self) -> bool:
         """Whether the job asks for a family that models numbers."""
         return self.family is not None and not family_named(self.family).classifies
+
+    def complete_rows(self, family: str) -> bool:
+        """Whether a row with a missing cell is left out. Standard errors would be wrong after imputation."""
+        if self.missing != "auto":
+            return self.missing == "drop"
+        return self.classifier_has_errors if family_named(family).classifies else self.regression_has_errors
+
+    def doubts(self, column: str) -> bool:
+        """Whether set-up looks for faults in this column, which it does unless the job vouches for it."""
+        return not is_among(column, self.as_is)

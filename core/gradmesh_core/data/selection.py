@@ -5,10 +5,10 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.counts import ColumnCounts, Counts
 from gradmesh_core.data.encoding import Encoding, Feature
-from gradmesh_core.data.labels import MISSING, RARE
-from gradmesh_core.data.messages import Layout, Selection
+from gradmesh_core.data.labels import MISSING, RARE, label_named
+from gradmesh_core.data.messages import AgreedColumn, Layout, Selection
 from gradmesh_core.data.plan import DataPlan
-from gradmesh_core.data.table import key, label_key
+from gradmesh_core.data.table import key
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
 from gradmesh_core.wording import listed, option, rows_of
@@ -18,29 +18,40 @@ def select(plan: DataPlan, layout: Layout, total: Array) -> Selection:
     """`total` is the sum of the sites' packed counts."""
     counts = Counts.unpacked(total, layout)
     notes: list[str] = []
-    positive = _positive_labels(plan, layout, counts.target, notes)
+    labels = [label for label, rows in zip(layout.labels, counts.target.named, strict=True) if rows]
+    positive = _positive_labels(plan, layout, labels, counts.target, notes)
     _refuse_small_classes(layout, counts.target, positive)
 
+    complete_rows = plan.complete_rows(layout.family)
     features = []
     shares = {}
-    imputed = counts.matrix_missing
+    gaps = {}
+    merges: list[str] = []
     for column, own in zip(layout.columns, counts.columns, strict=True):
-        if column.levels is None and own.other >= layout.min_count:
-            features.append(Feature(column.name))
-            imputed += own.missing
-        elif column.levels is None:
-            notes.append(f"column {column.name} left out: {_too_few(own.other, layout.min_count)}")
-        elif merged := _merge_levels(plan, column.name, column.levels, own, layout.min_count, notes):
+        if why := _why_left_out(column, own, layout, complete_rows):
+            notes.append(f"column {column.name} left out: {why}")
+            continue
+        if column.levels is None:
+            features.append(Feature(column.name, matching=column.matching))
+        elif merged := _merge_levels(plan, column, own, layout.min_count, merges):
             feature, shares[column.name] = merged
             features.append(feature)
-            imputed += own.missing
+        else:
+            notes.append(f"column {column.name} left out: it is constant")
+            continue
+        if own.missing:
+            gaps[column.name] = int(own.missing)
     kept = _matrix_columns(plan, layout, counts.matrix, notes)
-    if imputed:
-        notes.append(f"{int(imputed):,} missing cell{'' if imputed == 1 else 's'} imputed")
+    if layout.matrix_has_gaps:
+        gaps |= {str(j + 1): int(counts.matrix_missing[j]) for j in kept[counts.matrix_missing[kept] > 0]}
+    if not (gaps and complete_rows):  # or else the levels are merged again, in the rows that stay
+        notes += merges
+    if not complete_rows and (imputed := sum(gaps.values())):
+        notes.append(f"{imputed:,} missing cell{'' if imputed == 1 else 's'} imputed")
     encoding = Encoding(
         target=layout.target,
         family=layout.family,
-        labels=layout.labels,
+        labels=labels,
         positive=positive,
         intercept=plan.intercept,
         features=features,
@@ -48,9 +59,26 @@ def select(plan: DataPlan, layout: Layout, total: Array) -> Selection:
         kept=kept,
         fills=np.zeros(0),
         cells=layout.cells,
+        matching=layout.matching,
+        na=list(plan.na),
     )
-    class_rows = _class_sizes(layout, counts.target, positive).astype(int).tolist() if layout.labels else []
-    return Selection(encoding, shares, notes, class_rows=class_rows)
+    sizes = _class_sizes(layout, counts.target, positive)
+    class_rows = sizes[sizes > 0].astype(int).tolist() if labels else []
+    return Selection(encoding, shares, gaps, layout.rows, notes, class_rows)
+
+
+def _why_left_out(column: AgreedColumn, counts: ColumnCounts, layout: Layout, complete_rows: bool) -> str:
+    min_count = layout.min_count
+    if column.levels is None and not counts.other:
+        return "it is empty or all zero"
+    if column.levels is None and counts.other < min_count:
+        return f"non-zero in only {rows_of(counts.other)}, under {min_count}"
+    if column.levels is not None and not (counts.named >= min_count).any():
+        return f"no value occurs {min_count} times at any site"
+    has_zeros = column.levels is None and counts.other + counts.missing < sum(layout.rows)
+    if column.constant and not has_zeros and counts.missing and complete_rows:
+        return "it is constant where it is filled"
+    return ""
 
 
 def _matrix_columns(plan: DataPlan, layout: Layout, non_zero: Array, notes: list[str]) -> Array:
@@ -71,17 +99,12 @@ def _numbered(columns: Array) -> str:
     return f"column{'s' if len(columns) > 1 else ''} {shown}{more}"
 
 
-def _too_few(non_zero: float, min_count: int) -> str:
-    if not non_zero:
-        return "it is empty or all zero"
-    return f"non-zero in only {rows_of(non_zero)}, under {min_count}"
-
-
-def _positive_labels(plan: DataPlan, layout: Layout, counts: ColumnCounts, notes: list[str]) -> list[str]:
+def _positive_labels(
+    plan: DataPlan, layout: Layout, labels: list[str], counts: ColumnCounts, notes: list[str]
+) -> list[str]:
     """The labels that count as 1."""
     family = family_named(layout.family)
     target = layout.target
-    labels = layout.labels
     if not family.classifies:
         return []
     if counts.other:
@@ -95,14 +118,14 @@ def _positive_labels(plan: DataPlan, layout: Layout, counts: ColumnCounts, notes
         raise InputError(f"{target} has only one label, {listed(labels)}, so there is nothing to tell apart")
     if not family.binary:
         return []
-    asked = set(map(label_key, plan.positive))
-    positive = [label for label in labels if label_key(label) in asked] if asked else labels[-1:]
+    asked = {name: label_named(name, labels, layout.matching) for name in plan.positive}
+    positive = [label for label in labels if label in asked.values()] if asked else labels[-1:]
     if len(positive) in (0, len(labels)):
         which = "all" if positive else "none"
         raise InputError(
             option("positive") + f" names {which} of the labels of {target}, which are {listed(labels)}"
         )
-    if unseen := sorted(asked - set(map(label_key, positive))):
+    if unseen := sorted(name for name, label in asked.items() if label is None):
         notes.append(f"no row has the label {listed(unseen)}, named in " + option("positive"))
     return positive
 
@@ -123,14 +146,13 @@ def _refuse_small_classes(layout: Layout, counts: ColumnCounts, positive: list[s
 
 
 def _merge_levels(
-    plan: DataPlan, name: str, named: list[str], counts: ColumnCounts, min_count: int, notes: list[str]
+    plan: DataPlan, column: AgreedColumn, counts: ColumnCounts, min_count: int, notes: list[str]
 ) -> tuple[Feature, list[float]] | None:
-    """The feature and the share of rows in each of its indicators; None if it is left out."""
+    """The feature and the share of rows in each of its indicators; None if it is constant."""
+    name = column.name
+    named = column.levels or []
     filled = counts.named.sum() + counts.other
     sizes = {level: n for level, n in zip(named, counts.named.tolist(), strict=True) if n >= min_count}
-    if not sizes:
-        notes.append(f"column {name} left out: no value occurs {min_count} times at any site")
-        return None
     first = next(iter(sizes))
     commonest = max(sizes, key=sizes.__getitem__)
     merged_into = {}
@@ -140,10 +162,9 @@ def _merge_levels(
         if size and into != MISSING:
             notes.append(f"column {name}: {level[1:-1]} values, in {rows_of(size)}, count as {into}")
     if len(sizes) == 1:
-        notes.append(f"column {name} left out: it is constant")
         return None
-    asked = next((level for column, level in plan.baseline.items() if key(column) == key(name)), first)
-    baseline = next((level for level in sizes if label_key(level) == label_key(asked)), None)
+    asked = next((level for other, level in plan.baseline.items() if key(other) == key(name)), first)
+    baseline = label_named(asked, list(sizes), column.matching)
     if baseline is None:
         raise InputError(
             option("baseline") + f": column {name} has no level {asked}; it has {listed(list(sizes), 10)}"
@@ -151,4 +172,4 @@ def _merge_levels(
     levels = [level for level in sizes if level != baseline]
     other, missing = (levels.index(into) if into in levels else -1 for into in merged_into.values())
     shares = [float(sizes[level] / (filled + counts.missing)) for level in levels]
-    return Feature(name, 0.0, levels, [baseline], other, missing), shares
+    return Feature(name, 0.0, levels, [baseline], other, missing, column.matching), shares

@@ -1,4 +1,7 @@
-"""Set-up: the sites agree on columns, levels and scales. It takes one Gather and at most three Sums."""
+"""Set-up: the sites agree on columns, levels and scales. It takes one Gather and three Sums.
+
+Leaving out incomplete rows takes one Sum more.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,12 +11,14 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.agree import agree
+from gradmesh_core.data.complete import keep_complete_rows
 from gradmesh_core.data.counts import Counts
-from gradmesh_core.data.describe import describe
+from gradmesh_core.data.describe import EXAMINED_WIDTH, describe
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.data.messages import Description, Layout, Selection
 from gradmesh_core.data.moments import Numbers, moments
 from gradmesh_core.data.plan import DataPlan
+from gradmesh_core.data.scales import scale_warning
 from gradmesh_core.data.selection import select
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.errors import InputError, at_site
@@ -53,7 +58,7 @@ class Agreement:
 
 
 def set_up(plan: DataPlan, names: list[str], shards: dict[str, Shard]) -> Routine[Agreement]:
-    """`names` has every site, and `shards` the local ones."""
+    """`names` has every site, and `shards` the local ones, which lose the rows that the job cannot use."""
     descriptions = []
     for name, shard in shards.items():
         with at_site(name):
@@ -64,9 +69,22 @@ def set_up(plan: DataPlan, names: list[str], shards: dict[str, Shard]) -> Routin
     selection: Selection = yield Sum(counts[None], then=partial(select, plan, layout), reply=Selection)
     del counts  # it is as long as the matrix is wide
 
-    numbers = [_numbers(shard, selection.encoding) for shard in shards.values()]
-    mean, deviation = yield from moments(numbers, sum(layout.rows))
+    if selection.gaps and plan.complete_rows(layout.family):
+        selection = yield from keep_complete_rows(plan, names, shards, layout, selection)
+    encoding = selection.encoding
+    numbers = {}
+    for index, name in enumerate(names):
+        if name in shards:
+            with at_site(name):
+                shards[name] = shards[name].scorable(encoding, plan)
+            numbers[index] = _numbers(shards[name], encoding)
+
+    compared = [] if layout.dealt or len(names) == 1 else _compared(encoding)
+    mean, deviation, flags = yield from moments(numbers, sum(selection.rows), len(compared))
     agreement = _with_moments(layout, selection, mean, deviation)
+    for column, sites in zip(compared, flags.tolist(), strict=True):
+        if sites and plan.doubts(column):
+            agreement.warnings.append(scale_warning(column, sites, names))
 
     # The first constant column stays: it is the intercept, or the user's own column of ones.
     constant = agreement.deviation == 0
@@ -98,10 +116,20 @@ def _with_moments(layout: Layout, selection: Selection, mean: Array, deviation: 
         deviation=np.concatenate([[pair[1] for pair in pairs], deviation[matrix]]),
         target_mean=target_mean,
         target_deviation=target_deviation,
-        rows=layout.rows,
+        rows=selection.rows,
         notes=[*layout.notes, *selection.notes],
         class_rows=selection.class_rows,
+        warnings=list(layout.warnings),
+        imputed=bool(selection.gaps),
     )
+
+
+def _compared(encoding: Encoding) -> list[str]:
+    """The columns whose scales the sites compare: the first of those in `_numbers`."""
+    target = [] if encoding.labels else [encoding.target]
+    named = [feature.name for feature in encoding.features if feature.levels is None]
+    numbered = (encoding.kept + 1).tolist() if encoding.width <= EXAMINED_WIDTH else []
+    return [*target, *named, *map(str, numbered)]
 
 
 def _numbers(shard: Shard, encoding: Encoding) -> Numbers:

@@ -7,17 +7,21 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.columns import (
     find,
+    is_among,
     is_missing,
+    labels_of,
     matrix_position,
     refuse_flaw,
     require,
     target_name,
     unnamed_cells,
 )
+from gradmesh_core.data.encoding import Encoding
+from gradmesh_core.data.identifiers import refuse_spread_records
 from gradmesh_core.data.plan import DataPlan
-from gradmesh_core.data.table import Column, Dates, Table, Text, as_text, key
+from gradmesh_core.data.table import Column, Dates, Table, Text, key, label_key
 from gradmesh_core.errors import InputError
-from gradmesh_core.wording import option
+from gradmesh_core.wording import listed, option
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,6 @@ class Shard:
     target: str
     absent: list[str]  # of the columns that the job mentions
     unlabelled: int  # rows with no target
-    incomplete: int  # rows with a missing cell, if the job leaves those out
     cells: int  # in a row of the file, if it has no header; else 0
 
     @classmethod
@@ -39,27 +42,51 @@ class Shard:
         y = require(table, target)
         if plan.family is None or plan.numeric_target:
             refuse_flaw(target, y)
-        used = replace(table, columns={**_predictors(table, target, plan), target: y}, target=target)
-
+        refuse_spread_records(table, target, (*plan.drop, *plan.as_is))
+        used = replace(
+            table,
+            columns={**_predictors(table, target, plan), target: y},
+            target=target,
+            spellings=_target_spelling(table, target, plan),
+        )
         labelled = ~is_missing(y)
-        usable = labelled & _complete(used, plan) if plan.complete_rows else labelled
-        if not usable.any():
-            lacking = "all its cells filled" if labelled.any() else f"a value of {target}"
-            raise InputError(f"no row has {lacking}" if table.rows else "it has no rows")
-        train, held_out = _hold_out(np.flatnonzero(usable), plan, index)
+        if not labelled.any():
+            raise InputError(f"no row has a value of {target}" if table.rows else "it has no rows")
+        train, held_out = _hold_out(np.flatnonzero(labelled), y, plan, index)
         return cls(
             train=used if len(train) == used.rows else used.take(train),
             holdout=used.take(held_out) if len(held_out) else None,
             target=target,
             absent=[name for name in plan.mentioned if find(table, name) is None],
             unlabelled=int((~labelled).sum()),
-            incomplete=int(labelled.sum() - usable.sum()),
             cells=unnamed_cells(table),
         )
 
     @property
     def y(self) -> Array | Text:
         return require(self.train, self.target)
+
+    def complete(self, columns: list[str], plan: DataPlan) -> "Shard":
+        """Only the rows that have a value in each of these columns."""
+        train = _complete(self.train, columns)
+        if not train.rows:
+            gaps = {name: is_missing(require(self.train, name)).sum() for name in columns}
+            empty = [name for name in columns if gaps[name] == self.train.rows]
+            worst = empty or sorted(filter(gaps.get, columns), key=lambda name: -gaps[name])
+            raise InputError(
+                f"no row has all its cells filled, for lack of {listed(worst, 20)}; " + option("drop")
+                + " such columns, or give " + option("missing") + " impute, which gives no standard errors"
+            )  # fmt: skip
+        holdout = self.holdout and _complete(self.holdout, columns)
+        _check_sizes(train.rows, holdout.rows if holdout else 0, plan)
+        return replace(self, train=train, holdout=holdout if holdout and holdout.rows else None)
+
+    def scorable(self, encoding: Encoding, plan: DataPlan) -> "Shard":
+        """Without the held-out rows whose label no complete row has, so that the model lacks it."""
+        if self.holdout is None or (known := ~np.isnan(encoding.targets(self.holdout))).all():
+            return self
+        _check_sizes(self.train.rows, int(known.sum()), plan)
+        return replace(self, holdout=self.holdout.take(np.flatnonzero(known)) if known.any() else None)
 
 
 def _predictors(table: Table, target: str, plan: DataPlan) -> dict[str, Column]:
@@ -73,31 +100,44 @@ def _predictors(table: Table, target: str, plan: DataPlan) -> dict[str, Column]:
     remedy = ", or name the column in " + option("categorical") + " or " + option("drop")
     for name, column in columns.items():
         if key(name) in as_labels and not isinstance(column, Dates):
-            columns[name] = as_text(column)
+            columns[name] = labels_of(table, name)
         else:
             refuse_flaw(name, column, remedy)
     return columns
 
 
-def _complete(table: Table, plan: DataPlan) -> Array:
+def _target_spelling(table: Table, target: str, plan: DataPlan) -> dict[str, Text]:
+    """A numeric target's spellings count only if it holds codes, such as 0117: 1.0 beside 1 is no class."""
+    for name, text in table.spellings.items():
+        are_codes = any(value.removesuffix(".0") != label_key(value) for value in text.values)
+        if key(name) == key(target) and (are_codes or is_among(target, plan.categorical)):
+            return {target: text}
+    return {}
+
+
+def _complete(table: Table, columns: list[str]) -> Table:
     complete = np.ones(table.rows, dtype=bool)
-    for column in table.columns.values():
-        if not isinstance(column, Dates):
-            complete &= ~is_missing(column)
-    if isinstance(table.matrix, np.ndarray):
-        gaps = np.isnan(table.matrix)
-        gaps[:, [p for name in plan.drop if (p := matrix_position(table, name)) is not None]] = False
-        complete &= ~gaps.any(axis=1)
-    return complete
+    for name in columns:
+        complete &= ~is_missing(require(table, name))
+    return table if complete.all() else table.take(np.flatnonzero(complete))
 
 
-def _hold_out(rows: Array, plan: DataPlan, index: int) -> tuple[Array, Array]:
-    """The rows to train on, and those to score."""
+def _hold_out(rows: Array, y: Array | Text, plan: DataPlan, index: int) -> tuple[Array, Array]:
+    """The rows to train on, and those to score. Every label keeps a row to train on."""
     count = min(round(plan.holdout * len(rows)), len(rows) - 1)
-    if len(rows) - count < plan.site_min_count or 0 < count < plan.site_min_count:
+    is_held = np.zeros(len(rows), dtype=bool)
+    if count:
+        order = np.random.default_rng([plan.seed, index, 1]).permutation(len(rows))
+        labels = (y.codes if isinstance(y, Text) else y)[rows[order]]
+        last = len(rows) - 1 - np.unique(labels[::-1], return_index=True)[1]
+        if not plan.numeric_target and (plan.family or isinstance(y, Text) or len(last) <= 2):
+            order = np.delete(order, last)
+        is_held[order[:count]] = True
+    _check_sizes(len(rows) - int(is_held.sum()), int(is_held.sum()), plan)
+    return rows[~is_held], rows[is_held]
+
+
+def _check_sizes(train: int, held_out: int, plan: DataPlan) -> None:
+    if train < plan.site_min_count or 0 < held_out < plan.site_min_count:
         fault = f"the job would fit or score under {plan.site_min_count} of its rows (" + option("min_count")
         raise InputError(fault + "); check " + option("holdout") + " and " + option("missing"))
-    if not count:
-        return rows, rows[:0]
-    shuffled = np.random.default_rng([plan.seed, index, 1]).permutation(rows)
-    return np.sort(shuffled[count:]), np.sort(shuffled[:count])

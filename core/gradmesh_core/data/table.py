@@ -57,6 +57,10 @@ class Table:
     spellings: dict[str, Text] = field(default_factory=dict)
     # Numeric columns read with a decimal point, where every point could as well mark thousands: 69.520.
     ambiguous_points: frozenset[str] = frozenset()
+    # For a part of a table that was cut into sites: whether its rows were dealt out by a rule, so that the
+    # parts cannot code a column differently; and how many numbers the target had before, as far as counted.
+    dealt: bool = False
+    uncut_target_values: int = 0
 
     def as_labels(self, name: str, column: Array | Text) -> Text:
         """This table's column of that name as labels, spelled as in the file if `read` was told of it."""

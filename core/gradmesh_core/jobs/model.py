@@ -8,6 +8,7 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.columns import unnamed_cells
 from gradmesh_core.data.encoding import Encoding
+from gradmesh_core.data.missing_codes import codes_by_column
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
@@ -47,6 +48,18 @@ class Model:
     def classes(self) -> list[str]:
         """What each column of `means` is the probability of."""
         return self.family.classes(self.encoding.labels, self.encoding.positive)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords of `read` for rows to predict, each of which gets an answer."""
+        encoding = self.encoding
+        labels = [feature.name for feature in encoding.features if feature.levels is not None]
+        return {
+            "named": [encoding.target, *(feature.name for feature in encoding.features)],
+            "labels": [*labels, encoding.target] if encoding.labels else labels,
+            "na": codes_by_column(encoding.na),
+            "keep_totals": True,
+        }
 
     def scores(self, table: Table) -> Array:
         """The scores of each row, (c, m)."""

@@ -93,6 +93,13 @@ def pairs(value: Any) -> dict[str, str]:
         raise ValueError("COLUMN=LEVEL") from None
 
 
+def codes(value: Any) -> tuple[str, ...]:
+    """Items such as `-999` and `age=-1`, or a mapping from columns to their codes."""
+    if isinstance(value, Mapping):
+        return tuple(f"{text(name)}={code}" for name in value for code in several(text)(value[name]) or [""])
+    return tuple(several(text)(value))
+
+
 def graph(value: Any) -> str | dict[str, Any]:
     """A graph's name, or its edges or weights as data. `graphs.build` checks either."""
     if not isinstance(value, Mapping | str | os.PathLike):

@@ -11,6 +11,7 @@ from gradmesh_core.families import FAMILIES
 from gradmesh_core.jobs.options import (
     Parser,
     choice,
+    codes,
     flag,
     graph,
     number,
@@ -54,8 +55,12 @@ class Spec:
         "columns whose numbers are labels")
     baseline: Mapping[str, str] = _option({}, pairs, DATA, "COL=LEVEL",
         "the level that gets no coefficient (default: the first in sorted order)")
-    missing: str = _option("impute", choice("impute", "drop"), DATA, "RULE",
-        "impute (the federation's mean, or a level of its own) or drop such rows")
+    missing: str = _option("auto", choice("auto", "impute", "drop"), DATA, "RULE",
+        "drop rows with a missing cell, or impute it (default: drop if the fit has standard errors)")
+    na: tuple[str, ...] = _option((), codes, DATA, "V,COL=V",
+        "more codes for a missing cell, such as -999, in every column or in one")
+    as_is: tuple[str, ...] = _option((), several(text), DATA, "A,B",
+        "columns that only look like identifiers, missing codes or clashing codings; * for all")
     min_count: int = _option(5, whole(1), DATA, "K",
         "a value leaves a site only if it has K rows there; 1 turns the rule off")
     holdout: float = _option(0.0, number(0, 1), DATA, "F",
@@ -164,7 +169,10 @@ class Spec:
 
     def mentioned(self) -> tuple[str, ...]:
         """The column names that the job mentions, which help a reader find the header."""
-        return (*([self.target] if self.target else []), *self.drop, *self.categorical, *self.baseline)
+        target = [self.target] if self.target else []
+        coded = [column for item in self.na if (column := item.rpartition("=")[0].strip())]
+        vouched = [column for column in self.as_is if column != "*"]
+        return (*target, *self.drop, *self.categorical, *self.baseline, *coded, *vouched)
 
     def refuse_contradictions(self) -> None:
         if self.positive and self.family not in ("auto", "logistic"):

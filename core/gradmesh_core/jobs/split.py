@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.columns import require, target_name
+from gradmesh_core.data.columns import find, labels_of, require, target_name
+from gradmesh_core.data.describe import count_values
+from gradmesh_core.data.identifiers import refuse_spread_records
 from gradmesh_core.data.labels import in_order, positions
-from gradmesh_core.data.table import Table, Text, as_text, key
+from gradmesh_core.data.table import Table, Text, key
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.wording import option
@@ -46,8 +48,10 @@ def site_names(paths: Sequence[Path]) -> list[str]:
 def cut(table: Table, spec: Spec) -> dict[str, Table]:
     """Sites from one table, by `spec.nodes` and `spec.split`."""
     rule, _, argument = (spec.split or "even").partition(":")
+    table = _as_a_whole(table, spec)
     if rule == "column":
         return _by_column(table, argument, spec.nodes)
+    table = replace(table, dealt=True)
     if spec.nodes is None:
         raise InputError(option("split") + f" {spec.split} needs " + option("nodes") + " N")
     if spec.nodes > table.rows:
@@ -63,9 +67,19 @@ def cut(table: Table, spec: Spec) -> dict[str, Table]:
     return {name: table.take(rows) for name, rows in zip(numbered_sites(spec.nodes), parts, strict=True)}
 
 
+def _as_a_whole(table: Table, spec: Spec) -> Table:
+    """Look at what the parts could not show, so that the job does not depend on the cut."""
+    target = spec.target or table.target
+    if target is None:
+        return table
+    refuse_spread_records(table, target, (*spec.drop, *spec.as_is))
+    y = find(table, target)
+    return replace(table, uncut_target_values=count_values(y)) if isinstance(y, np.ndarray) else table
+
+
 def _ranks(table: Table, spec: Spec) -> Array:
     y = require(table, target_name(table, spec.target))
-    return positions(y, in_order(y.values), -1, -1) if isinstance(y, Text) else y
+    return positions(y, in_order(y.values), -1, -1, "spelled") if isinstance(y, Text) else y
 
 
 def _dirichlet(y: Array, nodes: int, alpha: float, rng: np.random.Generator) -> list[Array]:
@@ -83,15 +97,17 @@ def _dirichlet(y: Array, nodes: int, alpha: float, rng: np.random.Generator) -> 
 def _by_column(table: Table, name: str, nodes: int | None) -> dict[str, Table]:
     if not name:
         raise InputError(option("split") + " column needs the column's name, as in column:hospital")
-    column = as_text(require(table, name))
+    column = labels_of(table, name)
     values = in_order(column.values)
-    site_of = positions(column, values, -1, -1)
+    site_of = positions(column, values, -1, -1, "spelled")
     if (site_of < 0).any():
         raise InputError(f"column {name} is empty in {(site_of < 0).sum():,} rows, so they belong to no site")
     if nodes not in (None, len(values)):
         raise InputError(f"column {name} has {len(values):,} values, but " + option("nodes") + f" is {nodes}")
     names = [as_site_name(value) for value in values]
-    names = names if len(set(names)) == len(names) else numbered_sites(len(values))
-    table = replace(table, columns={k: v for k, v in table.columns.items() if key(k) != key(name)})
+    names = names if len(set(map(key, names))) == len(names) else numbered_sites(len(values))
+    others = {other: cells for other, cells in table.columns.items() if key(other) != key(name)}
+    notes = [f"column {name} left out: it names the sites"] * (len(others) < len(table.columns))
+    table = replace(table, columns=others, notes=[*table.notes, *notes])
     parts = np.split(np.argsort(site_of, kind="stable"), np.cumsum(np.bincount(site_of))[:-1])
     return {site: table.take(rows) for site, rows in zip(names, parts, strict=True)}

@@ -244,14 +244,20 @@ class Diagnosis(_message.Message):
         fault: str
         def __init__(self, site: _Optional[str] = ..., round_trip_seconds: _Optional[float] = ..., fault: _Optional[str] = ...) -> None: ...
     class Column(_message.Message):
-        __slots__ = ("name", "kind", "flaw")
+        __slots__ = ("name", "kind", "flaw", "values", "distinct", "zero_one")
         NAME_FIELD_NUMBER: _ClassVar[int]
         KIND_FIELD_NUMBER: _ClassVar[int]
         FLAW_FIELD_NUMBER: _ClassVar[int]
+        VALUES_FIELD_NUMBER: _ClassVar[int]
+        DISTINCT_FIELD_NUMBER: _ClassVar[int]
+        ZERO_ONE_FIELD_NUMBER: _ClassVar[int]
         name: str
         kind: str
         flaw: str
-        def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., flaw: _Optional[str] = ...) -> None: ...
+        values: _containers.RepeatedScalarFieldContainer[str]
+        distinct: int
+        zero_one: bool
+        def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., flaw: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ..., distinct: _Optional[int] = ..., zero_one: bool = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
     CLOCK_FIELD_NUMBER: _ClassVar[int]

@@ -68,7 +68,7 @@ def test_missing_cells_are_imputed_or_their_rows_dropped(frame):
     assert result.notes == ["2 rows with no target left out", "90 missing cells imputed"]
     result = run([frame], nodes=2, target="y", missing="drop")
     assert result.coefficients == expected(frame.dropna())
-    assert "90 rows with a missing cell left out" in result.notes
+    assert "90 rows with a missing cell left out (age: 80, ward: 10)" in result.notes
     with pytest.raises(InputError, match="site leeds: no row has all its cells"):
         run(thirds(frame), target="y", missing="drop")
 
@@ -138,7 +138,7 @@ def test_a_large_mean_costs_no_digits(frame):
         (lambda f: f.drop(columns="y"), {}, "site york: there is no column y"),
         (lambda f: f.assign(dose="high"), {}, "column dose is text at york but numbers at leeds, hull"),
         (lambda f: f.assign(y=f.y + "."), {}, "'no' and 'no.' of y differ only in punctuation"),
-        (lambda f: f.assign(y=(f.y == "yes") * 1), {}, "column y is text at leeds, hull but numbers at york"),
+        (lambda f: f.assign(y=(f.y == "yes") + 1), {}, "y is coded no/yes at leeds, hull but 1/2 at york"),
         (
             lambda f: f.assign(y=["maybe", *f.y[1:]]),
             {},
@@ -147,7 +147,7 @@ def test_a_large_mean_costs_no_digits(frame):
         (lambda f: f.assign(y=None), {}, "site york: no row has a value of y"),
         (lambda f: f.assign(age=1e200), {}, "too large"),
         (lambda f: f, {"drop": "weight"}, "no site has a column weight"),
-        (lambda f: f, {"positive": "oui"}, "names none of the labels of y, which are no, yes"),
+        (lambda f: f, {"positive": "dead"}, "names none of the labels of y, which are no, yes"),
         (lambda f: f, {"baseline": "ward=d"}, "column ward has no level d"),
         (lambda f: f, {"family": "poisson"}, "needs numbers"),
         (lambda f: f, {"target": "dose"}, "give --family"),

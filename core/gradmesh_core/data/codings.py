@@ -1,0 +1,110 @@
+"""Whether sites code one column in different ways, as 0/1 and 1/2, or M/F and male/female."""
+
+from itertools import permutations
+from typing import NamedTuple
+
+from gradmesh_core.data.answers import are_answers
+from gradmesh_core.data.messages import MANY, AtSites, ColumnDescription
+from gradmesh_core.data.table import as_number, label_key
+from gradmesh_core.wording import listed, option
+
+ZERO_ONE = frozenset({"0", "1"})
+BINARY_CODES = ({"-1", "0", "1", "2"}, {"m", "f"}, {"male", "female"})  # a pair from these has no third value
+MOST_CODINGS = 50  # that are compared with each other
+
+
+class Coding(NamedTuple):
+    """The values that some sites name. Any yes is 1, and any no is 0."""
+
+    values: frozenset[str]
+    distinct: int
+    zero_one: bool
+
+
+class Mismatch(NamedTuple):
+    finding: str
+    is_fault: bool  # otherwise the sites may well hold different parts of one set of values
+
+
+def holds_answers(column: AtSites) -> bool:
+    """Whether the column is yes and no, however each site spells them."""
+    numeric = [described for described in column.values() if described.kind == "numbers"]
+    if not all(described.zero_one for described in numeric):
+        return False
+    return are_answers(described.levels for described in column.values())
+
+
+def mismatch(column: AtSites, *, is_outcome: bool = False) -> Mismatch | None:
+    """The gravest difference between two sites' codings. An outcome is a target that is made 0 or 1."""
+    if holds_answers(column):
+        return None
+    sites: dict[Coding, list[str]] = {}
+    for site, described in column.items():
+        if described.kind != "empty":
+            sites.setdefault(_coding(described, is_outcome), []).append(site)
+    codings = list(sites)[:MOST_CODINGS]
+    differing = [(one, other) for one, other in permutations(codings, 2) if _differ(one, other, codings)]
+    if not differing:
+        return None
+    faults = [pair for pair in differing if _is_fault(*pair, codings, is_outcome)]
+    first, second = (sites[coding] for coding in (faults or differing)[0])
+    name = column[first[0]].name
+    finding = f"column {name} is coded {_shown(column[first[0]])} at {listed(first)} "
+    finding += f"but {_shown(column[second[0]])} at {listed(second)}; code it alike in every file, or give "
+    return Mismatch(
+        finding + option("as_is") + f" {name} if each value means the same at every site", bool(faults)
+    )
+
+
+def _coding(described: ColumnDescription, is_outcome: bool) -> Coding:
+    values = frozenset(map(label_key, described.levels))
+    # A predictor's site does not say whether it has a few rows of 1 beside its zeros.
+    may_hide_ones = described.zero_one and values == {"0"} and not is_outcome
+    if may_hide_ones or (described.distinct == 2 and are_answers([described.levels])):
+        return Coding(ZERO_ONE, 2, True)
+    return Coding(values, described.distinct, described.zero_one)
+
+
+def _differ(one: Coding, other: Coding, codings: list[Coding]) -> bool:
+    both = one.values | other.values
+    if one.values == other.values or not one.values or not other.values:
+        return False
+    if any(coding.distinct == MANY and both <= coding.values for coding in codings):
+        return False
+    if _abbreviates(one, other):
+        return True
+    if one.distinct != 2 or other.distinct != 2 or len(one.values) != 2:
+        return False
+    hides_a_two = one.zero_one and other.values == {"1"} and not other.zero_one
+    return hides_a_two or not other.values <= one.values
+
+
+def _abbreviates(short: Coding, long: Coding) -> bool:
+    """Whether each of one site's values starts a different word of the other's, as M and F do."""
+    if short.values & long.values or not 2 <= len(long.values) <= len(short.values) + 1:
+        return False
+    starts = [[word for word in long.values if word.startswith(value)] for value in short.values]
+    words = {word for found in starts for word in found if word[:2].isalpha() and len(word) > 2}
+    return all(len(found) == 1 for found in starts) and len(words) == len(starts)
+
+
+def _is_fault(one: Coding, other: Coding, codings: list[Coding], is_outcome: bool) -> bool:
+    if _abbreviates(one, other):
+        return True
+    if any(coding.distinct == MANY for coding in codings):
+        return False
+    alone = {value for coding in codings if coding.distinct == 1 for value in coding.values}
+    pairs = [coding.values for coding in codings if len(coding.values) == 2]
+    if any(sum(value in pair for pair in pairs) > 1 for value in alone):
+        return False  # rows cut by label: 0 and 1, then 1 alone, then 1 and 2
+    if is_outcome or any(coding.values <= codes for coding in (one, other) for codes in BINARY_CODES):
+        return True
+    are_numbers = all(as_number(value) is not None for value in one.values | other.values)
+    return not are_numbers and not one.values & other.values
+
+
+def _shown(described: ColumnDescription) -> str:
+    if described.zero_one:
+        return "0/1"
+    rare = ["a rare value"] * (len(described.levels) < described.distinct < MANY)
+    return "/".join([*described.levels[:6], *rare])

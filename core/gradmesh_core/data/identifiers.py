@@ -1,0 +1,97 @@
+"""Columns that identify a record, and records that are spread over several rows.
+
+Values alone cannot tell an identifier from a year or a time index, so its name must say so too.
+"""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from gradmesh_core.arrays import Array
+from gradmesh_core.data.columns import is_among, is_missing
+from gradmesh_core.data.messages import AtSites, Identifier
+from gradmesh_core.data.table import Dates, Table, Text, as_text, key
+from gradmesh_core.errors import InputError
+from gradmesh_core.wording import listed, option
+
+_WHO = (
+    r"(?:patient|patienten|pat|pt|subject|subj|participant|person|respondent|record|rec|case|fall|study|"
+    r"sample|customer|client|user|member|employee|student|passenger|account|encounter|admission|hospital|"
+    r"chart|nhs|serial|row|order|invoice)"
+)
+_IDENTIFIER = re.compile(
+    rf"(?:.* )?(?:id|identifier|mrn|uid|ssn)(?: no| nr| num| number| code)?|id .*|seqn|[eps]id|usubjid"
+    rf"|(?:.* )?{_WHO} ?(?:id|no|nr|num|number|nummer|code|key)|patient|subject|participant|respondent"
+)
+_ROW_NUMBER = re.compile(rf"{_WHO}|index|idx|no|nr|num|number|obs|key|#|unnamed 0|rownames")
+_TIME = re.compile(
+    r"(?:.* )?(?:[txk]|x ?\d|time|trend|step|period|wave|year|yr|month|week|day|hour|age)s?\b.*"
+)
+MOST_GROUPS = 20  # an `arm_id` with more values than this names records, not groups
+
+
+def _words(name: str) -> str:
+    """patientID and Patient_ID both give "patient id"."""
+    return key(re.sub(r"(?<=[a-z])(?=[A-Z])|[-_.:]", " ", name))
+
+
+def as_identifier(name: str, values: Array) -> Identifier:
+    """At a site: whether a column of numbers identifies records."""
+    words = _words(name)
+    is_named = bool(_IDENTIFIER.fullmatch(words))
+    if is_named or _ROW_NUMBER.fullmatch(words):
+        filled = values[~np.isnan(values)]
+        distinct = np.unique(filled)
+        is_unique = len(distinct) == len(filled)
+        if (distinct != np.rint(distinct)).any() or not (is_named or is_unique):
+            return "no"
+        if len(distinct) > MOST_GROUPS:
+            return "sure"
+        return "likely" if is_unique or len(distinct) > max(len(filled) / 4, 5) else "no"
+    counts_up = len(values) > MOST_GROUPS and (np.diff(values[:1000]) == 1).all()
+    return "counter" if counts_up and not _TIME.fullmatch(words) else "no"
+
+
+def is_identifier(column: AtSites) -> bool:
+    """At the root."""
+    verdicts = {described.identifier for described in column.values() if described.kind == "numbers"}
+    return "sure" in verdicts or verdicts == {"likely"}
+
+
+def refuse_spread_records(table: Table, target: str, unchecked: Collection[str]) -> None:
+    """Stop if columns are filled on other rows of a record than its target is, as REDCap exports them."""
+    columns = {name: column for name, column in table.columns.items() if not isinstance(column, Dates)}
+    y = next((column for name, column in columns.items() if key(name) == key(target)), None)
+    if y is None:
+        return
+    labelled = ~is_missing(y)
+    gaps = {
+        name: missing
+        for name, column in columns.items()
+        if not is_among(name, unchecked)
+        and 3 * np.count_nonzero((missing := is_missing(column)) & labelled) > np.count_nonzero(labelled)
+    }
+    if not gaps:
+        return
+    named = (name for name in columns if _IDENTIFIER.fullmatch(_words(name)))
+    by = next(named, next(iter(columns)))
+    records = as_text(columns[by])
+    if spread := [name for name, missing in gaps.items() if _is_elsewhere(records, ~missing, labelled)]:
+        raise InputError(
+            f"each {by} is spread over several rows, and those with {target} lack {listed(spread)}; "
+            "copy these values to every row of the record, or " + option("drop") + " the columns"
+        )
+
+
+def _is_elsewhere(records: Text, filled: Array, labelled: Array) -> bool:
+    """Whether nearly every record has the value, but on a row of its own."""
+    known = records.codes >= 0
+    size = len(records.values)
+    values = np.bincount(records.codes[filled & known], minlength=size)
+    used = np.bincount(records.codes[labelled & known], minlength=size) > 0
+    if used.sum() < 5:
+        return False
+    most = 1 if (filled & labelled).any() else 3
+    is_once = (values[used] >= 1) & (values[used] <= most)
+    return bool(is_once.mean() >= 0.8 and (values[used] > most).mean() <= 0.02)

@@ -1,0 +1,94 @@
+"""Negative numbers that stand for a missing cell, such as −999."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gradmesh_core.arrays import Array
+from gradmesh_core.data.messages import AtSites, Negatives
+from gradmesh_core.data.table import spell
+from gradmesh_core.wording import listed, option
+
+_LONG = [int(digit * length) for digit in "789" for length in range(2, 10)]  # 77, 88, 99, 777 and so on
+CODES = -np.array([1, 7, 8, 9, 97, 98, 997, 998, 9997, 9998, 99.9, 99.99, 999.9, 999.99, 9999.9, *_LONG])
+
+
+def codes_by_column(items: Iterable[str]) -> dict[str | None, list[str]]:
+    """A job's codes as the readers take them.
+
+    >>> codes_by_column(["-999", "age=-1", "country="])
+    {None: ['-999'], 'age': ['-1'], 'country': ['']}
+    """
+    codes: dict[str | None, list[str]] = {}
+    for item in items:
+        column, _, code = item.rpartition("=")
+        codes.setdefault(column.strip() or None, []).append(code.strip())
+    return codes
+
+
+def is_code(values: Array) -> Array:
+    return np.isin(values.astype(np.float32), CODES.astype(np.float32))  # a file may hold −99.9 as a float32
+
+
+def find_codes(values: Array, min_count: int) -> tuple[Negatives, list[str]]:
+    """At a site: what a column's negative numbers look like, and the codes that may leave."""
+    lowest = np.fmin.reduce(values)
+    if not lowest < 0:
+        return "none", []
+    if not is_code(np.array(lowest)):
+        return "ordinary", []
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    coded = is_code(distinct)
+    if (distinct[~coded] < 0).any():
+        coded &= distinct < distinct[~coded][0]
+    verdict = _judge(distinct[coded], int(counts[coded].sum()), distinct[~coded])
+    named = distinct[coded & (counts >= min_count)].tolist() if "code" in verdict else []
+    return verdict, [spell(round(code, 2)) for code in named]
+
+
+def _judge(codes: Array, rows: int, rest: Array) -> Negatives:
+    """`codes` and `rest` are the column's different values, in order. `rows` hold the codes."""
+    only_minus_one = codes[0] == -1
+    if len(rest) < 2:
+        return "none" if only_minus_one else "code"  # −1 and 1 are labels
+    gap = rest[0] - codes[-1]
+    if codes[0] < -9 and rest[0] - codes[0] > 3 * (rest[-1] - rest[0]) and len(rest) >= 10:
+        return "far code"
+    if rest[0] < 0:
+        return "ordinary"
+    if codes[0] <= -99 or rest[0] - codes[0] > 3 * (rest[-1] - rest[0]):
+        return "code"
+    spacing = np.median(np.diff(rest[:10]))
+    if gap > 1.5 * spacing and (rows > 1 or gap > rest.std()):
+        return "code"
+    return "near code" if rows > 1 and len(rest) > 2 else "none"
+
+
+def code_fault(column: AtSites) -> str | None:
+    """At the root. A column that has ordinary negative numbers at any site may well have −9 among them."""
+    return _finding(column, "far code") or (None if _is_signed(column) else _finding(column, "code"))
+
+
+def code_warning(column: AtSites) -> str | None:
+    return None if _is_signed(column) else _finding(column, "near code")
+
+
+def _is_signed(column: AtSites) -> bool:
+    return any(described.negatives == "ordinary" for described in column.values())
+
+
+def _finding(column: AtSites, verdict: Negatives) -> str | None:
+    sites = [site for site, described in column.items() if described.negatives == verdict]
+    if not sites:
+        return None
+    name = column[sites[0]].name
+    codes = sorted({code for described in column.values() for code in described.codes}, key=float)
+    what = listed(codes) if codes else "a negative number of the kind of -9 or -999"
+    declared = ",".join(f"{name}={code}" for code in codes or ["CODE"])
+    return (
+        f"column {name} holds {what} at {listed(sites)}, which looks like a code for a missing cell; give "
+        + option("na")
+        + f" {declared} if it is, or "
+        + option("as_is")
+        + f" {name} if the value is real"
+    )
