@@ -1,6 +1,7 @@
 """Whether sites code one column in different ways, as 0/1 and 1/2, or M/F and male/female."""
 
-from itertools import permutations
+from collections import Counter
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 from gradmesh_core.data.answers import are_answers
@@ -91,16 +92,22 @@ def _abbreviates(short: Coding, long: Coding) -> bool:
 def _is_fault(one: Coding, other: Coding, codings: list[Coding], is_outcome: bool) -> bool:
     if _abbreviates(one, other):
         return True
-    if any(coding.distinct == MANY for coding in codings):
+    if _are_cut_by_label(codings) or (not is_outcome and any(each.distinct == MANY for each in codings)):
         return False
-    alone = {value for coding in codings if coding.distinct == 1 for value in coding.values}
-    pairs = [coding.values for coding in codings if len(coding.values) == 2]
-    if any(sum(value in pair for pair in pairs) > 1 for value in alone):
-        return False  # rows cut by label: 0 and 1, then 1 alone, then 1 and 2
     if is_outcome or any(coding.values <= codes for coding in (one, other) for codes in BINARY_CODES):
         return True
     are_numbers = all(as_number(value) is not None for value in one.values | other.values)
     return not are_numbers and not one.values & other.values
+
+
+def _are_cut_by_label(codings: list[Coding]) -> bool:
+    """Whether the sites form a chain, as sorted rows do: 0/1, 1 alone and 1/2; or 0/1, 1/2 and 2/3."""
+    alone = {value for coding in codings if coding.distinct == 1 for value in coding.values}
+    several = {coding.values for coding in codings if len(coding.values) > 1}
+    holders = Counter(value for values in several for value in values)
+    links = {value for value, count in holders.items() if count > 1}
+    is_chain = len(links) > 1 and all(len(one & other) <= 1 for one, other in combinations(several, 2))
+    return is_chain or bool(links & alone)
 
 
 def _shown(described: ColumnDescription) -> str:

@@ -90,7 +90,8 @@ def _is_elsewhere(records: Text, filled: Array, labelled: Array) -> bool:
     size = len(records.values)
     values = np.bincount(records.codes[filled & known], minlength=size)
     used = np.bincount(records.codes[labelled & known], minlength=size) > 0
-    if used.sum() < 5:
+    lacking = labelled & known & ~filled
+    if used.sum() < 5 or 3 * lacking.sum() <= labelled.sum():
         return False
     most = 1 if (filled & labelled).any() else 3
     is_once = (values[used] >= 1) & (values[used] <= most)

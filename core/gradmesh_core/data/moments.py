@@ -8,7 +8,7 @@ import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.data.encoding import CHUNK
-from gradmesh_core.data.scales import flag_of, is_off_scale
+from gradmesh_core.data.scales import compare_scales
 from gradmesh_core.errors import InputError
 from gradmesh_core.protocol.requests import Routine, Sum
 
@@ -38,7 +38,7 @@ class Numbers:
 class Moments(NamedTuple):
     mean: Array
     deviation: Array  # of the population, once the means stand in for missing cells; 0 if constant
-    flags: Array  # for each of the first columns, which sites have it on another scale
+    flags: Array  # the total of the sites' `compare_scales`
 
 
 def moments(sites: Mapping[int, Numbers], rows: int, compared: int) -> Routine[Moments]:
@@ -46,7 +46,7 @@ def moments(sites: Mapping[int, Numbers], rows: int, compared: int) -> Routine[M
     size = next(len(site.columns) + len(site.kept) for site in sites.values())
     centre = np.zeros(size)
     if not size:
-        return Moments(centre, centre, centre)
+        return Moments(centre, centre, np.zeros((3, 0)))
     values = np.zeros((3, size))
     own = {}
     for index, site in sites.items():
@@ -56,10 +56,10 @@ def moments(sites: Mapping[int, Numbers], rows: int, compared: int) -> Routine[M
     (filled, total), squares = yield from _totals(values[:2], values[2, :compared])
     centre = total / filled
     pooled = np.stack([filled[:compared], total[:compared], squares])
-    flags = np.zeros(compared)
+    flags = np.zeros((3, compared))
     values = np.zeros((2, size))
     for index, site in sites.items():
-        flags += flag_of(index) * is_off_scale(own[index], pooled)
+        flags += compare_scales(index, own[index], pooled)
         values += site.powers(centre)[1:]
     (first, second), flags = yield from _totals(values, flags)
     mean = centre + first / filled

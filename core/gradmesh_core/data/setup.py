@@ -82,9 +82,9 @@ def set_up(plan: DataPlan, names: list[str], shards: dict[str, Shard]) -> Routin
     compared = [] if layout.dealt or len(names) == 1 else _compared(encoding)
     mean, deviation, flags = yield from moments(numbers, sum(selection.rows), len(compared))
     agreement = _with_moments(layout, selection, mean, deviation)
-    for column, sites in zip(compared, flags.tolist(), strict=True):
-        if sites and plan.doubts(column):
-            agreement.warnings.append(scale_warning(column, sites, names))
+    for column, own in zip(compared, flags.T, strict=True):
+        if plan.doubts(column) and (warning := scale_warning(column, own, names)):
+            agreement.warnings.append(warning)
 
     # The first constant column stays: it is the intercept, or the user's own column of ones.
     constant = agreement.deviation == 0

@@ -171,7 +171,8 @@ def test_letters_and_countries_are_not_answers(frame, levels):
 def test_other_pairs_stop_the_job(frame, usual, other, column):
     same = recoded(column, *usual)
     sites = thirds(binary(frame), leeds=same, york=recoded(column, *other), hull=same)
-    for options in ({}, {"positive": usual[1]} if column == "y" else {"categorical": "smoker"}):
+    positive = "F" if "W" in other else usual[1]  # with M, both pairs would be settled
+    for options in ({}, {"positive": positive} if column == "y" else {"categorical": "smoker"}):
         with pytest.raises(InputError, match=rf"column {column} is coded .*york.*--as-is {column}"):
             run(sites, target="y", **options)
 
@@ -192,9 +193,9 @@ def test_naming_a_label_of_each_pair_settles_a_target(frame):
 
 
 def test_values_that_really_differ_by_site(frame):
+    frame["year"] = np.repeat([2018, 2019, 2020], 100) + np.resize([0, 0, 1, 1], 300)
     site = np.repeat(["l", "m", "n"], 100)
     frame["ward"] = np.char.add(site, np.resize(["1", "2", "3"], 300))
-    frame["year"] = np.repeat([2018, 2019, 2020], 100) + np.resize([0, 0, 1, 1], 300)
     frame["arm"] = np.where(np.resize([0, 1, 1, 0, 1], 300), np.repeat(["x", "x", "z"], 100), "control")
     frame["arm"] = frame.arm.mask((frame.index < 200) & (frame.index % 7 == 0), "z")
     assert_fits(run(thirds(frame), target="y"), frame)
@@ -348,8 +349,8 @@ def test_the_column_that_names_the_sites_is_said_to_be_left_out(frame):
     [
         (lambda bmi: 0.0, "column bmi is constant, or nearly so, at york but"),
         (lambda bmi: bmi.where(bmi.index % 4 == 0), "column bmi is mostly missing at york"),
-        (lambda bmi: bmi / 100, "column bmi is on another scale at york than"),
-        (lambda bmi: bmi * 2.2, "column bmi is on another scale at york than"),
+        (lambda bmi: bmi / 100, "column bmi may be on another scale at some site: it is far smaller at york"),
+        (lambda bmi: bmi * 2.2, "column bmi may be on another scale at some site: it is far larger at york"),
     ],
 )
 def test_a_column_that_is_odd_at_one_site_gives_a_warning_and_costs_no_round(frame, change, warning):

@@ -62,7 +62,7 @@ def job(name):
         ]
     bundle = getattr(sm.datasets, name).load_pandas()
     frame = bundle.data if bundle.data.shape[1] > 1 else bundle.data.assign(t=np.arange(len(bundle.data)))
-    numeric = list(frame.select_dtypes("number"))
+    numeric = list(frame.select_dtypes("number").dropna(axis=1, how="all"))
     target = getattr(bundle, "endog_name", None)
     target = target if isinstance(target, str) and target in numeric else numeric[-1]
     return read(frame.dropna(subset=target)), {"target": target} | LINEAR
