@@ -214,7 +214,7 @@ def test_a_notebook_fits_with_a_method_from_a_cell():
     NotebookClient(notebook, timeout=120).execute()
     sex, summary, plot, children = (cell.outputs[-1].data for cell in notebook.cells[2:])
     assert float(sex["text/plain"]) == pytest.approx(HEART_ANSWER["sex"], abs=1e-6)
-    assert summary["text/plain"].startswith("converged")
+    assert summary["text/plain"].startswith("warning: column chol") and "\nconverged" in summary["text/plain"]
     assert "image/png" in plot
     assert children["text/plain"] == "[]"
 

@@ -32,7 +32,7 @@ def _model(job: Job, plan: Plan) -> dict[str, Any]:
             "target": encoding.target,
             "family": encoding.family,
             "positive": job.spec.positive or tuple(encoding.positive),
-            "missing": "drop" if data.complete_rows else "impute",
+            "missing": "drop" if data.complete_rows(encoding.family) else "impute",
             "min_count": data.min_count,
         }
     return found
