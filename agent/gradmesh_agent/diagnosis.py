@@ -65,7 +65,7 @@ def _examine(context: AgentContext, found: Diagnosis) -> None:
         found.columns.add(
             name=name,
             kind=described.kind,
-            values=described.levels if len(described.levels) <= MANY else [],
+            values=described.levels if described.distinct < MANY else [],
             distinct=described.distinct,
             zero_one=described.zero_one,
         )

@@ -63,7 +63,7 @@ def test_the_snippets_run(tmp_path):
     for path in hospitals().values():
         (tmp_path / path.name).symlink_to(path)
     (tmp_path / "page.py").write_text("\n".join(re.findall(r"(?s)```python\n(.*?)```", PAGE)))
-    assert python("page.py", cwd=tmp_path).startswith("converged")
+    assert "\nconverged" in python("page.py", cwd=tmp_path)
     table = (tmp_path / "runs.csv").read_text()
     (tmp_path / "runs.csv").unlink()
 

@@ -44,11 +44,9 @@ def test_the_guide_fits_locally_and_then_twice_on_standing_agents(tmp_path):
     assert models["model"] == pytest.approx(HEART_ANSWER, abs=1e-6)
     assert models["tracked"] == pytest.approx(HEART_ANSWER, abs=1e-6)
     rows = pd.concat(pd.read_csv(file, na_values="?", skipinitialspace=True) for file in hospitals().values())
-    rows = rows.dropna(subset="thalach").drop(columns="num")
+    rows = rows.drop(columns=["num", "slope", "ca", "thal"]).dropna()
     y = rows.pop("thalach").to_numpy()
-    np.testing.assert_allclose(
-        list(models["pulse"].values()), pooled("linear", rows.fillna(rows.mean()).to_numpy(), y)
-    )
+    np.testing.assert_allclose(list(models["pulse"].values()), pooled("linear", rows.to_numpy(), y))
     assert len(pd.read_csv(tmp_path / "predictions.csv")) == 200
 
 

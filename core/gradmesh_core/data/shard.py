@@ -71,8 +71,8 @@ class Shard:
         train = _complete(self.train, columns)
         if not train.rows:
             gaps = {name: is_missing(require(self.train, name)).sum() for name in columns}
-            empty = [name for name in columns if gaps[name] == self.train.rows]
-            worst = empty or sorted(filter(gaps.get, columns), key=lambda name: -gaps[name])
+            worst = sorted(filter(gaps.get, columns), key=lambda name: -gaps[name])
+            worst = [name for name in worst if 2 * gaps[name] > self.train.rows] or worst
             raise InputError(
                 f"no row has all its cells filled, for lack of {listed(worst, 20)}; " + option("drop")
                 + " such columns, or give " + option("missing") + " impute, which gives no standard errors"
@@ -97,7 +97,9 @@ def _predictors(table: Table, target: str, plan: DataPlan) -> dict[str, Column]:
     for name in sorted(as_labels - unused):
         if matrix_position(table, name) is not None:
             columns[name] = require(table, name)
-    remedy = ", or name the column in " + option("categorical") + " or " + option("drop")
+    remedy = (
+        ", " + option("drop") + " the column, or name it in " + option("categorical") + " if it holds codes"
+    )
     for name, column in columns.items():
         if key(name) in as_labels and not isinstance(column, Dates):
             columns[name] = labels_of(table, name)
