@@ -60,6 +60,7 @@ def _fit(args: argparse.Namespace) -> None:
             processes=args.processes,
             dashboard=args.dashboard,
             progress=not args.quiet,
+            preload=[] if args.json else ["tabulate"],
         )
         output.deliver(result, args)
         keep_dashboard_open(federation)

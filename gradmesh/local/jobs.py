@@ -1,7 +1,9 @@
 """Run a request on this machine. The Python functions, the commands and the sweep all come through here."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,11 +27,13 @@ def run_on_agents(
     processes: int | None = None,
     dashboard: str | None = None,
     progress: bool = False,
+    preload: Sequence[str] = (),
 ) -> "Result":
     """Start an agent for each shard, and give the job's result, whatever its status.
 
     The caller makes the federation before importing this module, so that its processes load their
-    libraries while this one loads NumPy. `dashboard` is the HOST:PORT at which to serve one.
+    libraries while this one loads NumPy. `dashboard` is the HOST:PORT at which to serve one. `preload`
+    names modules that the caller needs afterwards, which load while the agents join.
     """
     spec = request.spec
     federation.start(
@@ -39,6 +43,8 @@ def run_on_agents(
         objective=spec.objective,
         methods=request.methods,
     )
+    for module in preload:
+        threading.Thread(target=import_module, args=[module]).start()
     if federation.dashboard:
         say(f"dashboard: {federation.dashboard}")
     with Progress(spec, quiet=not progress) as display:

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 CERTIFICATE_DAYS = 365
+# Collecting garbage while libraries load is a tenth of their time, and finds none.
+SUPERVISOR = "import gc; gc.disable(); from gradmesh.local.supervisor import main; main()"
 
 
 def cores() -> int:
@@ -43,7 +45,7 @@ class LocalFederation:
         read_end, write_end = os.pipe()
         self._reports = self._stack.enter_context(os.fdopen(read_end, "rb", buffering=0))
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-P", "-m", "gradmesh.local.supervisor", str(self.folder), str(write_end)],
+            [sys.executable, "-P", "-c", SUPERVISOR, str(self.folder), str(write_end)],
             stdin=subprocess.PIPE,
             stdout=2,  # a plug-in's prints stay out of --json
             pass_fds=[write_end],

@@ -1,4 +1,4 @@
-"""The parent of a local federation's processes: `python -m gradmesh.local.supervisor FOLDER FD`.
+"""The parent of a local federation's processes. Its arguments are a folder and a pipe to report on.
 
 It loads the libraries once, and then forks the orchestrator and the agents. That is safe because it never
 starts gRPC itself. It restarts a child that dies. When its standard input closes, as it does even if the
@@ -23,6 +23,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy.ma  # noqa: F401 - or else np.unique would load it in each child, in the middle of a job
 import uvloop
 
 from gradmesh_agent.agent import Agent
@@ -112,6 +113,9 @@ class Supervisor:
             os.write(self._ports_out, json.dumps({"port": port, "http_port": http_port}).encode() + b"\n")
             import networkx  # noqa: F401 - now, while the agents start, and not when the job does
 
+            gc.freeze()
+            gc.enable()
+
         state = self.folder / "orchestrator"
         http = self.setup["http"]
         if http and self.ports["port"]:  # after a restart, the same ports
@@ -124,6 +128,7 @@ class Supervisor:
 
     async def host(self, places: range) -> None:
         """Several agents on one event loop. Each is its own gRPC server all the same."""
+        gc.enable()
         await asyncio.gather(*(self.agent(place).serve() for place in places))
 
     def agent(self, place: int) -> Agent:
@@ -179,7 +184,3 @@ def main() -> None:
             gc.freeze()  # so that no collection in a child copies the pages that they share
             supervisor.run()
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main()

@@ -72,7 +72,9 @@ def describe_column(name: str, column: Column, min_count: int, ambiguous: bool =
         mostly_missing=mostly_missing,
         identifier=as_identifier(name, column),
         ambiguous_point=ambiguous,
-        thousands=bool(np.abs(sample).max() >= 1000 and (sample == np.rint(sample)).all()),
+        thousands=bool(
+            sample[0] % 1 == 0 and np.abs(sample).max() >= 1000 and (sample == np.rint(sample)).all()
+        ),
     )
 
 
@@ -108,6 +110,8 @@ def _numbers(name: str, filled: Array, min_count: int) -> ColumnDescription:
 
 def _two_values(filled: Array) -> dict[float, int]:
     """The rows of each value, if there are two values at most."""
+    if len(set(filled[:8].tolist())) > 2:
+        return {}
     ends = (float(filled.min()), float(filled.max()))
     counts = {value: int(np.count_nonzero(filled == value)) for value in ends}
     return counts if sum(counts.values()) == len(filled) else {}

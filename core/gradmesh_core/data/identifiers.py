@@ -5,6 +5,7 @@ Values alone cannot tell an identifier from a year or a time index, so its name 
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,6 +32,7 @@ _TIME = re.compile(
 MOST_GROUPS = 20  # an `arm_id` with more values than this names records, not groups
 
 
+@lru_cache(maxsize=4096)  # every site has the same names
 def _words(name: str) -> str:
     """patientID and Patient_ID both give "patient id"."""
     return key(re.sub(r"(?<=[a-z])(?=[A-Z])|[-_.:]", " ", name))
@@ -49,7 +51,9 @@ def as_identifier(name: str, values: Array) -> Identifier:
         if len(distinct) > MOST_GROUPS:
             return "sure"
         return "likely" if is_unique or len(distinct) > max(len(filled) / 4, 5) else "no"
-    counts_up = len(values) > MOST_GROUPS and (np.diff(values[:1000]) == 1).all()
+    counts_up = (
+        len(values) > MOST_GROUPS and values[1] == values[0] + 1 and (np.diff(values[:1000]) == 1).all()
+    )
     return "counter" if counts_up and not _TIME.fullmatch(words) else "no"
 
 

@@ -11,6 +11,7 @@ from gradmesh_core.wording import listed, option
 
 _LONG = [int(digit * length) for digit in "789" for length in range(2, 10)]  # 77, 88, 99, 777 and so on
 CODES = -np.array([1, 7, 8, 9, 97, 98, 997, 998, 9997, 9998, 99.9, 99.99, 999.9, 999.99, 9999.9, *_LONG])
+_AS_FLOAT32 = frozenset(CODES.astype(np.float32))  # a file may hold −99.9 as one
 
 
 def codes_by_column(items: Iterable[str]) -> dict[str | None, list[str]]:
@@ -27,7 +28,7 @@ def codes_by_column(items: Iterable[str]) -> dict[str | None, list[str]]:
 
 
 def is_code(values: Array) -> Array:
-    return np.isin(values.astype(np.float32), CODES.astype(np.float32))  # a file may hold −99.9 as a float32
+    return np.isin(values.astype(np.float32), list(_AS_FLOAT32))
 
 
 def find_codes(values: Array, min_count: int) -> tuple[Negatives, list[str]]:
@@ -35,7 +36,7 @@ def find_codes(values: Array, min_count: int) -> tuple[Negatives, list[str]]:
     lowest = np.fmin.reduce(values)
     if not lowest < 0:
         return "none", []
-    if not is_code(np.array(lowest)):
+    if np.float32(lowest) not in _AS_FLOAT32:
         return "ordinary", []
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     coded = is_code(distinct)
