@@ -177,7 +177,7 @@ def test_standing_agents_run_only_their_own_plugins_for_a_client(files, sites, t
 
         for option in ("objective", "algorithm"):
             with pytest.raises(gradmesh.InputError, match=f"no {option} 'os:getcwd'"):
-                client.result(client.submit(agents=3, target="y", **{option: "os:getcwd"}))
+                client.result(client.submit(agents=3, **{option: "os:getcwd"}))
         with pytest.raises(gradmesh.InputError, match="takes a name"):
             client.submit(agents=3, algorithm=exact_diffusion)
 
