@@ -58,7 +58,7 @@ def run(tmp_path_factory):
         federation.add("va", hospitals()["va"], "--http", agent, "--token-file", folder / "token")
         federation.add("cleveland", hospitals()["cleveland"])
         until(lambda: query("sum(gradmesh_site_up) == 2"), what="the first scrape of both sites")
-        for options in ({"target": "age", "algorithm": "gt", "step": 50}, JOB):
+        for options in ({"target": "age", "missing": "impute", "algorithm": "gt", "step": 50}, JOB):
             federation.connection.submit(Spec.of(options), agents=2)
         until(lambda: query('gradmesh_jobs{status="converged"} == 1'), what="the jobs")
         yield SimpleNamespace(federation=federation, query=query, agent=agent, folder=folder)

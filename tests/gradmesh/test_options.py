@@ -26,6 +26,7 @@ FRAME = pd.DataFrame(
         "grade": RNG.integers(1, 4, ROWS),
         "ward": RNG.choice(["a", "b", "c"], ROWS),
         "died": RNG.choice(["No", "Yes"], ROWS),
+        "patient_id": 1000 + 7 * np.arange(ROWS),
     }
 )
 POINTS = RNG.normal(size=(ROWS, 3)) * [1, 2, 3]
@@ -81,7 +82,8 @@ OTHER_VALUES = {
     "dimension": 2, "spread": 3, "algorithm": "dgd", "form": "cta", "step": 0.01, "schedule": "decay:3",
     "batch": 3, "inner": 2, "inner_end": "average", "beta": 0.9, "momentum": 0.5, "local_steps": 2,
     "noise": 0.3, "weights": "lazy-metropolis", "mixing": "chebyshev:2", "tol": 1e3, "iterations": 2,
-    "check_every": 3, "find_optimum": True, "nodes": 5, "split": "label",
+    "check_every": 3, "find_optimum": True, "nodes": 5, "split": "label", "na": "grade=3",
+    "as_is": "patient_id",
 }  # fmt: skip
 HOW_TO_RUN = {"seed", "topology", "checkpoint_every", "grace"}  # any job takes these, and they mislead no one
 

@@ -96,7 +96,7 @@ def test_curves_grow_and_a_killed_site_is_lost_and_then_recovers(live):
 def test_a_finished_job_has_its_model_and_names_stay_text(live):
     page, connection = live.page, live.federation.connection
     live.submit(algorithm="dgd", tol=0, iterations=40)
-    job = live.submit(algorithm="newton", l2=0)
+    job = live.submit(algorithm="newton", l2=0, drop="slope,ca,thal")
     result = connection.wait(job, None)
     expect(page.locator("#title")).to_have_text("Newton")
     cells = page.locator("#model tbody tr", has_text=COLUMN).locator("td")
