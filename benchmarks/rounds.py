@@ -92,6 +92,8 @@ def run(folder: Path) -> None:
 
 
 def poll(url: str, paths: list[str], ended: threading.Event) -> None:
+    front, _, token = url.partition("?token=")
+    headers = {"Authorization": f"Bearer {token}"}
     while not ended.wait(1):
         for path in paths:
-            urllib.request.urlopen(url + path).read()
+            urllib.request.urlopen(urllib.request.Request(front + path, headers=headers)).read()

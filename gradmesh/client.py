@@ -51,7 +51,10 @@ class Client:
             return self._connection.submit(spec, count("agents", agents) or 0, sites)
 
     def status(self, job: str | None = None) -> dict[str, Any]:
-        """The sites and the newest jobs, as `gradmesh status --json` has them; or one job's entry."""
+        """The sites and the newest jobs, as `gradmesh status --json` has them; or one job's entry.
+
+        A job's `message` says what it waits for, such as the sites that have yet to approve it.
+        """
         status = plain_status(self._connection.status())
         if job is None:
             return status

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import secrets
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import grpc
 
 from gradmesh_agent import checkpoints
 from gradmesh_agent.audit import audit
+from gradmesh_agent.consent import Consent
 from gradmesh_agent.context import AgentContext
 from gradmesh_agent.diagnosis import diagnose
 from gradmesh_agent.run import Run
@@ -32,7 +34,10 @@ FIRST_FRAME = 20.0  # seconds in which a caller must say which run it is for, an
 
 
 class Agent:
-    """`listen` is None for a site that only dials out. `advertise` is the address that neighbours dial."""
+    """`listen` is None for a site that only dials out. `advertise` is the address that neighbours dial.
+
+    `operators` and `approve` are the site's say: see `Consent`.
+    """
 
     def __init__(
         self,
@@ -42,6 +47,9 @@ class Agent:
         orchestrator: str,
         listen: str | None,
         advertise: str | None = None,
+        *,
+        operators: Collection[str] = (),
+        approve: bool = False,
     ) -> None:
         self.orchestrator = orchestrator
         self.listen = listen
@@ -50,7 +58,8 @@ class Agent:
         self.joined = False  # whether the orchestrator has us on its list now
         self._news = asyncio.Event()
         self._new_run = asyncio.Event()
-        self.context = AgentContext(identity, site, state, Worker(), self._news.set)
+        consent = Consent(identity, site, state, operators, approve)
+        self.context = AgentContext(identity, site, state, consent, Worker(), self._news.set)
         self._diagnosis: asyncio.Task[pb.Diagnosis] | None = None
         self._instance = secrets.token_hex(8)
         self._past = pb.Report()  # the totals of earlier runs' links
@@ -134,6 +143,9 @@ class Agent:
             protocol=service.PROTOCOL, version=VERSION, instance=self._instance, host=host, port=port
         )
         hello.stored_jobs.extend(checkpoints.stored_jobs(self.context.state))
+        hello.approves = self.context.consent.approve
+        with contextlib.suppress(NetworkError):  # a job will report a fault of the register
+            hello.stored_jobs.extend(self.context.consent.register.waiting_jobs())
         if self.run:
             hello.job = self.run.job
             hello.epoch = self.run.epoch
@@ -169,6 +181,8 @@ class Agent:
                 while run and told < len(run.said):
                     await call.write(run.said[told])
                     told += 1
+                for decision in self.context.consent.decisions():
+                    await call.write(pb.JoinRequest(decision=decision))
                 if (task := self._diagnosis) and task.done():
                     self._diagnosis = None
                     await call.write(pb.JoinRequest(diagnosis=task.result()))
@@ -193,6 +207,9 @@ class Agent:
         elif kind == "prepare" and service.JOB_ID.fullmatch(message.prepare.job):
             log.info("job %s, epoch %d: preparing", message.prepare.job, message.prepare.epoch)
             self._replace_run(Run(context, message.prepare))
+        elif kind == "ask" and service.JOB_ID.fullmatch(message.ask.job):
+            context.consent.ask(message.ask, context.revoked)
+            self._news.set()
         elif kind == "probe":
             if self._diagnosis:
                 self._diagnosis.cancel()
@@ -211,8 +228,17 @@ class Agent:
                 log.info("job %s: %s", end.job, service.one_line(end.status))
                 with contextlib.suppress(NetworkError):
                     audit(context.state, "ended", job=end.job, status=end.status)
-            if not end.resumable:  # on the worker's thread, and so after any checkpoint still being written
-                context.worker.later(checkpoints.forget, context.state, end.job)
+            if not end.resumable:
+                self._forget(end)
+
+    def _forget(self, end: pb.End) -> None:
+        context = self.context
+        try:
+            context.consent.end(end.job, end.status)
+        except NetworkError as error:  # its checkpoints stay, and so we are told of its end again
+            log.warning("job %s: %s", end.job, error)
+        else:  # on the worker's thread, and so after any checkpoint still being written
+            context.worker.later(checkpoints.forget, context.state, end.job)
 
     def _replace_run(self, run: Run | None) -> None:
         if self.run:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradmesh_agent.consent import Consent
 from gradmesh_agent.site import Site
 from gradmesh_agent.worker import Worker
 from gradmesh_proto.security.identity import Identity
@@ -14,6 +15,7 @@ class AgentContext:
     identity: Identity
     site: Site
     state: Path
+    consent: Consent
     worker: Worker
     notify: Callable[[], None]  # wakes the control stream, as a run has something to say
     revoked: frozenset[int] = frozenset()

@@ -6,7 +6,6 @@ import time
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from gradmesh_agent.audit import audit
 from gradmesh_agent.context import AgentContext
 from gradmesh_core.data.columns import flaw_finding, is_sparse
 from gradmesh_core.data.describe import describe_column
@@ -26,8 +25,9 @@ async def diagnose(context: AgentContext, probe: Probe) -> Diagnosis:
     reaching = (_reach(context.identity, site, address) for site, address in sorted(probe.addresses.items()))
     found.reached.extend(await asyncio.gather(*reaching))
     try:
-        audit(context.state, "examined", operator=probe.operator)
-        await asyncio.to_thread(_examine, context, found)
+        context.consent.admit_visit(probe, context.revoked)
+        if not context.consent.approve:  # such a site reads its data only for a job that it has approved
+            await asyncio.to_thread(_examine, context, found)
     except Exception as error:
         found.fault = str(error) if isinstance(error, GradmeshError) else f"unexpected {type(error).__name__}"
     found.clock = time.time()

@@ -44,7 +44,7 @@ class Run:
         self.said: list[pb.JoinRequest] = []  # a Ready, then an Outcome; a new control stream repeats them
         self.start: asyncio.Future[pb.Start] = asyncio.get_running_loop().create_future()
         self._tasks: list[asyncio.Task[None]] = []
-        self._partners: list[Principal] = []  # with whom it shares masks
+        self._partners: list[Principal] = []  # the operator who signed, and those with whom it shares masks
         try:
             self._plan(prepare)
             self._spawn(self._run(prepare))
@@ -73,11 +73,9 @@ class Run:
         name = self.context.identity.name
         self.mesh = Mesh(**json.loads(prepare.mesh))
         self.place = Place(**json.loads(prepare.place))
-        options = json.loads(prepare.spec)
-        facts = {"job": self.job, "epoch": self.epoch, "operator": prepare.operator}
         with at_site(name):
-            audit(context.state, "asked", **facts, sites=self.mesh.names, options=options)
-            self.spec = Spec.of(options)
+            self._partners = context.consent.admit(prepare, self.mesh.names, context.revoked)
+            self.spec = Spec.of(json.loads(prepare.spec))
             context.site.admit(self.spec, self.mesh.n)
         if self.mesh.names[self.place.index] != name:
             raise NetworkError(f"site {name} was given another site's place")
@@ -126,7 +124,7 @@ class Run:
 
         start = await asyncio.shield(self.start)
         masker.accept([(o.key, o.certificate, o.signature) for o in start.offers], context.revoked)
-        self._partners = [principal(offer.certificate) for offer in start.offers]
+        self._partners += [principal(offer.certificate) for offer in start.offers]
         with at_site(name):
             iteration = start.checkpoint if start.HasField("checkpoint") else None
             saved, seconds = await context.worker.run_blocking(checkpoints.go_back_to, iteration)

@@ -13,7 +13,18 @@ from gradmesh_core import VERSION
 from gradmesh_core.errors import ConvergenceError, GradmeshError, InputError
 from gradmesh_core.wording import printable
 
-COMMANDS = ("demo", "local", "predict", "certs", "services", "operate", "doctor", "sweep", "reproduce")
+COMMANDS = (
+    "demo",
+    "local",
+    "predict",
+    "certs",
+    "services",
+    "approvals",
+    "operate",
+    "doctor",
+    "sweep",
+    "reproduce",
+)
 ABOUT = """Fit one model across sites that cannot pool their data. Start with `gradmesh demo`.
 
 Exit codes: 0 converged or completed; 2 bad input or options; 3 diverged or not

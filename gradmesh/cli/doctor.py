@@ -113,6 +113,8 @@ def _sites(status: Any, answers: dict[str, Any], now: float) -> Iterator[Finding
         reach = f"listens at {site.address}" if site.address else "only dials out"
         rows = f", and has {found.rows:,} rows" if found.columns else ""
         yield OK, f"site {site.name} runs gradmesh {site.version}, {reach}{rows}"
+        if site.approves:
+            yield NOTE, f"site {site.name} approves each job, and so does not show its columns here"
         if site.version != status.version:
             yield NOTE, f"site {site.name} runs {site.version}, and the orchestrator {status.version}"
         if (expiry := certificate_finding(f"site {site.name}", site.expires, now))[0] != OK:

@@ -6,12 +6,15 @@ import signal
 import sys
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradmesh.cli.arguments import Commands, add_connection, command, count, setting, typed
 from gradmesh.local.launcher import BLAS_THREADS
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.jobs.options import several, text
+
+if TYPE_CHECKING:
+    import ssl
 
 
 def register(commands: Commands) -> None:
@@ -47,6 +50,9 @@ def register(commands: Commands) -> None:
     plugin = "an objective or a method that jobs may name, as NAME=MODULE:OBJECT or NAME=FILE.py:OBJECT"
     setting(parser, "--plugin", plugin, metavar="NAME=...", action="append", default=[])
     rules = parser.add_argument_group("the site's rules, which no job can loosen")
+    operators = "run only jobs that one of these operators signed (default: any operator's)"
+    setting(rules, "--operators", operators, metavar="A,B", type=typed(several(text)))
+    setting(rules, "--approve", "hold each job until `gradmesh approvals` approves it", action="store_true")
     setting(
         rules,
         "--min-count",
@@ -76,8 +82,20 @@ def register(commands: Commands) -> None:
 
 def _add_http(parser: argparse.ArgumentParser, pages: str) -> None:
     setting(parser, "--http", f"where to serve {pages}", metavar="H:P")
-    token = "the token that readers must give (default: none on loopback, else made in STATE/http-token)"
+    token = "the token that readers must give (default: one made in STATE/http-token)"
     setting(parser, "--token-file", token, metavar="FILE", type=Path)
+    setting(parser, "--https-cert", "serve HTTPS, with this certificate chain", metavar="PEM", type=Path)
+    setting(parser, "--https-key", "and this key", metavar="PEM", type=Path)
+
+
+def _tls(args: argparse.Namespace) -> "ssl.SSLContext | None":
+    if not (args.https_cert or args.https_key):
+        return None
+    if not (args.http and args.https_cert and args.https_key):
+        raise InputError("for HTTPS, give all of --http H:P, --https-cert PEM and --https-key PEM")
+    from gradmesh_proto.monitoring.access import read_certificate
+
+    return read_certificate(args.https_cert, args.https_key)
 
 
 def _token(args: argparse.Namespace) -> str | None:
@@ -102,7 +120,7 @@ def _orchestrator(args: argparse.Namespace) -> None:
         raise InputError(f"--revoked {args.revoked}: there is no such folder")
     identity = Identity.load(args.identity, "orchestrator")
     revoked = args.revoked or args.identity.with_name("revoked.pem")
-    _serve(serve(Settings(identity, args.state, args.listen, args.http, _token(args), revoked)))
+    _serve(serve(Settings(identity, args.state, args.listen, args.http, _token(args), revoked, _tls(args))))
 
 
 def _agent(args: argparse.Namespace) -> None:
@@ -122,6 +140,9 @@ def _agent(args: argparse.Namespace) -> None:
 
     if bool(args.listen) == args.dial_only or (args.dial_only and args.advertise):
         raise InputError("give either --listen H:P, or --dial-only for a site that accepts no connections")
+    if args.operators == ():  # as from an unset shell variable, which must not admit everyone
+        raise InputError("--operators names no one; give a name, or leave it out to admit any operator")
+    tls = _tls(args)
     objectives, methods = load_plugins(args.plugin)
     if not args.data and not objectives:
         raise InputError("give --data FILE, the site's rows")
@@ -131,11 +152,20 @@ def _agent(args: argparse.Namespace) -> None:
     if not objectives:  # a plug-in's data may be anything
         with at_site(identity.name):
             site.open(Spec())  # a fault in the file is found now, and not by the first job
-    agent = Agent(identity, site, args.state, args.orchestrator, args.listen, args.advertise)
+    agent = Agent(
+        identity,
+        site,
+        args.state,
+        args.orchestrator,
+        args.listen,
+        args.advertise,
+        operators=args.operators or (),
+        approve=args.approve,
+    )
     if args.http:
         from gradmesh_agent import monitor
 
-        _serve(monitor.serve(agent, args.http, _token(args)))
+        _serve(monitor.serve(agent, args.http, _token(args), tls))
     else:
         _serve(agent.serve())
 

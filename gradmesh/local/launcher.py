@@ -5,7 +5,6 @@ import json
 import os
 import select
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -39,7 +38,7 @@ class LocalFederation:
 
     def __init__(self, threads: int = 1) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="gradmesh-"))
-        self.dashboard: str | None = None  # its URL
+        self.dashboard: str | None = None  # its URL, with its token
         self._stack = contextlib.ExitStack()
         self._stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
         read_end, write_end = os.pipe()
@@ -100,11 +99,10 @@ class LocalFederation:
         identity = Identity.parse(authority.issue(operator, "operator", CERTIFICATE_DAYS), "operator")
         ports = self._read_report()
         if http:
-            host = channels.split_address(http)[0]
-            token = self.folder / "orchestrator" / "http-token"
-            host = socket.gethostname() if channels.is_wildcard(host) else host
-            query = f"?token={token.read_text().strip()}" if token.exists() else ""
-            self.dashboard = f"http://{channels.join_address(host, ports['http_port'])}/{query}"
+            from gradmesh_proto.monitoring import access
+
+            token = access.own_token(self.folder / "orchestrator")
+            self.dashboard = f"{access.front_page(http, ports['http_port'])}?token={token}"
         self.connection = self._stack.enter_context(Connection(identity, f"127.0.0.1:{ports['port']}"))
 
     def run(self, spec: Spec, watch: "OnStatus | None" = None) -> "Result":

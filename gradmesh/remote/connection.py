@@ -15,6 +15,7 @@ from gradmesh_core import VERSION
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError, error_for
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels, service
+from gradmesh_proto.consent import JobTerms, VisitTerms, sign
 from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1 import operator_pb2 as pb
 from gradmesh_proto.v1.operator_pb2_grpc import OperatorServiceStub
@@ -62,14 +63,21 @@ class Connection:
     def submit(
         self, spec: Spec, agents: int = 0, sites: Sequence[str] = (), patience: float = PATIENCE
     ) -> str:
-        """Queue a job for this many agents, or for these sites in this order. Returns its id."""
+        """Sign and queue a job for this many agents, or for these sites in this order. Returns its id."""
         from gradmesh_core.jobs.uses import refuse_idle_options
 
         refuse_idle_options(spec)
         job = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
         options = json.dumps(spec.changes())
+        signed = sign(self.identity, JobTerms.of(job, spec, agents, sites, time.time()))
         request = pb.SubmitRequest(
-            protocol=service.PROTOCOL, version=VERSION, job=job, spec=options, agents=agents, sites=sites
+            protocol=service.PROTOCOL,
+            version=VERSION,
+            job=job,
+            spec=options,
+            agents=agents,
+            sites=sites,
+            signed=signed,
         )
         self.ask(self.stub.Submit, request, patience)
         return job
@@ -79,8 +87,9 @@ class Connection:
 
     def diagnose(self) -> list[Any]:
         """The Diagnosis of each site that answers."""
+        request = pb.DiagnoseRequest(signed=sign(self.identity, VisitTerms(time.time())))
         with self._translated_errors():
-            return [response.diagnosis for response in self.stub.Diagnose(pb.DiagnoseRequest(), timeout=150)]
+            return [response.diagnosis for response in self.stub.Diagnose(request, timeout=150)]
 
     def cancel(self, job: str) -> None:
         self.ask(self.stub.Cancel, pb.CancelRequest(job=job))

@@ -10,11 +10,12 @@ from typing import Any
 from gradmesh_core.errors import ConvergenceError, GradmeshError, InputError, NetworkError, error_for
 from gradmesh_core.jobs.result import SUCCESS
 from gradmesh_core.wording import listed, option
+from gradmesh_orchestrator import approvals
 from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.jobs import Jobs
 from gradmesh_orchestrator.members import Member
 from gradmesh_orchestrator.running import FUTILE, SLOW, Running
-from gradmesh_orchestrator.store import RUNNING, Job, Store
+from gradmesh_orchestrator.store import QUEUED, RUNNING, Job, Store
 from gradmesh_orchestrator.submission import new_job
 from gradmesh_orchestrator.telemetry import Telemetry
 from gradmesh_proto import service
@@ -48,8 +49,11 @@ class Federation:
 
     # Operators' requests
 
-    def submit(self, job_id: str, operator: str, options: Any, agents: int, sites: list[str]) -> None:
-        job = new_job(job_id, operator, options, agents, sites, self.clock.time())
+    def submit(
+        self, job_id: str, operator: str, options: Any, agents: int, sites: list[str], signed: bytes = b""
+    ) -> None:
+        """`signed` is the operator's Signed message. It is the sites that check it."""
+        job = new_job(job_id, operator, options, agents, sites, signed, self.clock.time())
         if len(self.jobs.unfinished) >= MAX_QUEUED:
             raise InputError(f"{MAX_QUEUED:,} jobs are waiting, which is the limit; cancel some")
         if self.jobs.find(job_id) is None:
@@ -119,6 +123,11 @@ class Federation:
                     self._on_outcome(member.name, message.outcome)
                 except sqlite3.Error as error:  # we stop, and the site sends it again after our restart
                     self._save_error = error
+            case "decision":
+                try:
+                    self._on_decision(member, message.decision)
+                except sqlite3.Error as error:  # we stop, and ask again after our restart
+                    self._save_error = error
             case "diagnosis":
                 member.diagnosis = message.diagnosis
                 member.diagnosis.site = member.name
@@ -130,6 +139,21 @@ class Federation:
             running.add_report(member.name, report, before=member.report)
         member.report = report
         self.telemetry.add_report(member, self.running)
+
+    def _on_decision(self, member: Member, decision: pb.Decision) -> None:
+        job = self.jobs.unfinished.get(decision.job)
+        if not job or job.state != QUEUED or job.id not in member.approved:
+            return
+        if decision.approved:
+            member.approved[job.id] = True
+            self.jobs.add_event(job, "approved", f"site {member.name} approved it")
+            self.tick()
+        else:
+            error = error_for(
+                decision.exit_code, service.unpack_message(decision.error, decision.error_parts)
+            )
+            # A job that has begun keeps its checkpoints, as the site may put its rules back.
+            self._end(job, "failed", error, resumable=isinstance(error, NetworkError) or job.epoch > 0)
 
     def _on_ready(self, name: str, ready: pb.Ready) -> None:
         running = self._running_at(name)
@@ -182,6 +206,7 @@ class Federation:
             raise self._save_error
         self._discount_freeze()
         cause = self._drop_members()
+        self._ask_for_approvals()
         if not self.running:
             self._start_next()
         elif cause:
@@ -240,11 +265,22 @@ class Federation:
                 self.jobs.add_event(running.job, "lost", f"site {name} is lost")
             running.lost = absent
 
+    def _ask_for_approvals(self) -> None:
+        """A site approves a job at named sites, so one for any N agents takes its sites now."""
+        present = self.present()
+        if not any(self.members[name].hello.approves for name in present):
+            return
+        for job in self.jobs.unfinished.values():
+            if not job.sites and len(present) == job.agents:
+                self.jobs.set_sites(job, present)
+            approvals.ask(job, self.members)
+
     def _start_next(self) -> None:
-        """Start the oldest job whose sites are all here."""
+        """Start the oldest job whose sites are all here, and have approved it."""
         present = self.present()
         for job in self.jobs.unfinished.values():
-            if set(job.sites) <= set(present) and len(present) >= job.agents:
+            here = set(job.sites) <= set(present) and len(present) >= job.agents
+            if here and not approvals.awaited(job, self.members):
                 self._start(job, present)
                 return
 
@@ -294,5 +330,6 @@ class Federation:
             self.running = None
         for name in job.sites:
             if name in self.members:
+                self.members[name].approved.pop(job.id, None)
                 self.members[name].send(end=pb.End(job=job.id, status=state, resumable=resumable))
         self.clock.call_soon(self.tick)

@@ -32,6 +32,9 @@ class Jobs:
             replace(job, state=QUEUED, resumable=False, message="", error="", error_parts="", exit_code=0)
         )
 
+    def set_sites(self, job: Job, sites: list[str]) -> None:
+        self._commit(job, replace(job, sites=sites))
+
     def next_epoch(self, job: Job) -> None:
         self._commit(job, replace(job, epoch=job.epoch + 1))
 

@@ -26,6 +26,7 @@ class Member:
     connected: bool = True
     refusal: str = ""  # why the orchestrator ended the stream, if the agent should not come back
     diagnosis: pb.Diagnosis = field(default_factory=pb.Diagnosis)  # its latest
+    approved: dict[str, bool] = field(default_factory=dict)  # by each job that this stream was asked about
     outbox: asyncio.Queue[pb.JoinResponse | None] = field(default_factory=asyncio.Queue)
 
     def __post_init__(self) -> None:

@@ -65,14 +65,13 @@ class Running:
         # A site is sent only its own place in the graph, as the whole graph may be large.
         spec = json.dumps({name: value for name, value in job.spec.items() if name != "topology"})
         mesh = json.dumps(asdict(self.network.mesh))
+        asked = {"operator": job.operator, "signed": job.signature()}
         for i, name in enumerate(names):
             place = self.network.place(i)
             near = (self.members[names[j]] for j in (i, *place.neighbours))
             addresses = {member.name: member.address for member in near if member.address}
             terms = {"spec": spec, "mesh": mesh, "place": json.dumps(asdict(place)), "addresses": addresses}
-            self.members[name].send(
-                prepare={"job": job.id, "epoch": job.epoch, "operator": job.operator, **terms}
-            )
+            self.members[name].send(prepare={"job": job.id, "epoch": job.epoch, **asked, **terms})
 
     def start(self) -> int | None:
         """Hand each site its partners' mask keys. Returns the checkpoint to go back to."""

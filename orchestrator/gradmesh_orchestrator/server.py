@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import sqlite3
+import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,8 +28,9 @@ class Settings:
     state: Path
     listen: str
     http: str | None = None  # of the dashboard and the metrics
-    token: str | None = None  # that they need; on any address but loopback, one is made if this is None
+    token: str | None = None  # that they need; one is made if this is None
     revoked: Path | None = None  # the authority's revocation list, watched for changes
+    tls: ssl.SSLContext | None = None  # for HTTPS in place of HTTP
 
 
 async def serve(settings: Settings, listening: Callable[[int, int | None], None] | None = None) -> None:
@@ -47,12 +49,18 @@ async def serve(settings: Settings, listening: Callable[[int, int | None], None]
         http_port = None
         if settings.http:
             from gradmesh_orchestrator.web import Web
-            from gradmesh_proto.monitoring.http import serving
+            from gradmesh_proto.monitoring import access, http
 
             web = Web(federation, settings.state, settings.identity.expires)
             http_port = await stack.enter_async_context(
-                serving(settings.http, settings.token, settings.state, web.page, ready=lambda: True)
+                http.serving(
+                    settings.http, settings.token, settings.state, web.page, lambda: True, settings.tls
+                )
             )
+            # A token of the user's own may be a shared secret, so it stays out of the log.
+            token = "TOKEN, from --token-file" if settings.token else access.own_token(settings.state)
+            url = access.front_page(settings.http, http_port, secure=settings.tls is not None)
+            log.info("dashboard: %s?token=%s", url, token)
         if listening:
             listening(port, http_port)
         while True:

@@ -27,6 +27,7 @@ Code = grpc.StatusCode
 HELLO_TIMEOUT = 20.0  # seconds in which an agent must say who it is
 PROBED = 16  # sites on either side, in name order, that each site tries: every pair of up to 33
 DIAGNOSIS_TIMEOUT = 60.0  # seconds for the sites to answer
+MAX_VISIT = 10_000  # bytes, as each site is sent a copy
 
 
 class Control:
@@ -100,7 +101,10 @@ class Operator:
                 options = json.loads(request.spec)
             except (ValueError, RecursionError):
                 options = None
-            self.federation.submit(request.job, operator, options, request.agents, list(request.sites))
+            signed = request.signed.SerializeToString()
+            self.federation.submit(
+                request.job, operator, options, request.agents, list(request.sites), signed
+            )
         return pb.SubmitResponse()
 
     async def Watch(self, request: pb.WatchRequest, context: Any) -> None:
@@ -126,6 +130,7 @@ class Operator:
                     site.version = service.one_line(member.hello.version, 40)
                     site.rows = member.report.rows
                     site.expires = member.principal.expires
+                    site.approves = member.hello.approves
             for job in federation.store.newest(100):
                 response.jobs.append(self._status(federation.jobs.unfinished.get(job.id, job), events=3))
                 if response.ByteSize() > channels.MAX_MESSAGE:
@@ -152,7 +157,9 @@ class Operator:
         return pb.ResumeResponse()
 
     async def Diagnose(self, request: pb.DiagnoseRequest, context: Any) -> None:
-        async with self._admitted(context) as operator, self._diagnosing:
+        async with self._admitted(context), self._diagnosing:
+            if request.signed.ByteSize() > MAX_VISIT:
+                raise InputError(f"a signed visit takes {MAX_VISIT:,} bytes at most")
             members = [member for _, member in sorted(self.federation.members.items()) if member.present]
             probe = secrets.token_hex(8)
             for i, member in enumerate(members):
@@ -160,7 +167,7 @@ class Operator:
                 addresses = {
                     other.name: other.address for other in near if other.address and other is not member
                 }
-                member.send(probe=control_pb2.Probe(id=probe, operator=operator, addresses=addresses))
+                member.send(probe=control_pb2.Probe(id=probe, addresses=addresses, signed=request.signed))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(DIAGNOSIS_TIMEOUT):
                     while any(member.present and member.diagnosis.id != probe for member in members):

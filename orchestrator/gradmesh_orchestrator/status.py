@@ -1,6 +1,7 @@
 """The state of jobs and sites, in the words that `status`, the dashboard and the metrics share."""
 
 from gradmesh_core.wording import listed
+from gradmesh_orchestrator.approvals import awaited
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.store import Job
 
@@ -9,9 +10,14 @@ def job_message(federation: Federation, job: Job) -> str:
     """One line on what a job waits for, or why it failed."""
     if job.ended:
         return job.message
+    present = federation.present()
+    if undecided := awaited(job, federation.members):
+        absent = [name for name in job.sites if name not in present]
+        return f"waiting for {listed(undecided)} to approve it" + (
+            f", and {listed(absent)} to join" if absent else ""
+        )
     if running := federation.running:
         return running.waiting_for() if running.job is job else f"behind job {running.job.id}"
-    present = federation.present()
     if job.sites:
         return f"waiting for {listed([name for name in job.sites if name not in present])} to join"
     names = f": {listed(present, 10)}" if present else ""

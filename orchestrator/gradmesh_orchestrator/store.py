@@ -1,5 +1,6 @@
 """Jobs and their results, in SQLite. Nothing here is a row, a gradient or an iterate."""
 
+import base64
 import json
 import os
 import sqlite3
@@ -10,8 +11,9 @@ from typing import Any
 import msgspec
 
 from gradmesh_core.errors import InputError
+from gradmesh_proto.v1.control_pb2 import Signed
 
-VERSION = 1
+VERSION = 2  # a record of version 1 reads as a job with no signature
 QUEUED = "queued"
 RUNNING = "running"
 SCHEMA = """
@@ -26,7 +28,7 @@ class Job:
     operator: str
     spec: dict[str, Any]
     agents: int
-    sites: list[str]  # in the order of their places; fixed from the job's first start
+    sites: list[str]  # in the order of their places; fixed once a site is asked, or the job starts
     submitted: float
     state: str = QUEUED
     epoch: int = 0
@@ -41,10 +43,14 @@ class Job:
     has_result: bool = False
     measures: dict[str, float] = field(default_factory=dict)  # of the latest check
     events: list[tuple[float, str, str]] = field(default_factory=list)  # time, kind and text
+    signed: str = ""  # the operator's Signed message, in base64
 
     @property
     def ended(self) -> bool:
         return self.state not in (QUEUED, RUNNING)
+
+    def signature(self) -> Signed:
+        return Signed.FromString(base64.b64decode(self.signed))
 
 
 class Store:
@@ -57,8 +63,9 @@ class Store:
             if version > VERSION:
                 raise InputError(f"{path} has format version {version}; upgrade gradmesh to use it")
             self._db.execute("PRAGMA journal_mode = WAL")
-            if version == 0:
-                self._db.executescript(f"BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;")
+            if version < VERSION:
+                schema = SCHEMA if version == 0 else ""
+                self._db.executescript(f"BEGIN; {schema} PRAGMA user_version = {VERSION}; COMMIT;")
         except (OSError, sqlite3.Error) as error:
             raise InputError(f"cannot open {path}: {error}") from error
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from gradmesh_orchestrator.approvals import awaited
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.history import History
 from gradmesh_orchestrator.status import job_message, site_states
@@ -85,6 +86,7 @@ def _summary(federation: Federation, job: Job) -> dict[str, Any]:
         "problem": hash(json.dumps([job.sites, [job.spec.get(name) for name in PROBLEM]])) % 2**48,
         "submitted": job.submitted,
         "message": job_message(federation, job),
+        "needs_approval": bool(awaited(job, federation.members)),
         "has_result": job.has_result,
         "measures": {name: finite(job.measures.get(name)) for name in MEASURES},
     }

@@ -6,6 +6,7 @@ import json
 import pickle
 import queue
 import re
+import time
 from dataclasses import asdict
 
 import grpc
@@ -24,6 +25,7 @@ from gradmesh_core import VERSION
 from gradmesh_core.graphs import build
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels, codec, service
+from gradmesh_proto.consent import JobTerms, sign
 from gradmesh_proto.security.identity import host_name
 from gradmesh_proto.v1 import control_pb2, control_pb2_grpc, link_pb2, operator_pb2
 from gradmesh_proto.v1.link_pb2 import Frame
@@ -240,9 +242,15 @@ def test_anything_that_an_orchestrator_says_leaves_an_agent_serving(rig, tmp_pat
         ).map(json.dumps)
         for name, value in sound.items()
     }
+    job = JobTerms.of("job", Spec(objective="pl"), 2, [], time.time())
+    signed = sign(rig.identity("alice", "operator"), job)
     orders = [
         st.fixed_dictionaries(
-            {"prepare": messages(control_pb2.Prepare.DESCRIPTOR, job=st.just("job"), **terms)}
+            {
+                "prepare": messages(
+                    control_pb2.Prepare.DESCRIPTOR, job=st.just("job"), **terms, signed=st.just(signed)
+                )
+            }
         )
     ]
     orders += [

@@ -84,9 +84,9 @@ def _hang_up(end):
 class Rig(Standing):
     """`inward[name]` carries the links that a site accepts, and `control[name]` its stream to the hub."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *hub_options):
         self.inward, self.control = {}, {}
-        super().__init__(folder)
+        super().__init__(folder, *hub_options)
 
     def __exit__(self, *exception):
         super().__exit__(*exception)

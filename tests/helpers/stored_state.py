@@ -35,6 +35,12 @@ def keep(folder):
             shutil.copytree(rig.state(name) / "jobs", folder / f"{name}-state" / "jobs")
         (folder / "hub-state").mkdir()
         with closing(sqlite3.connect(rig.state("hub") / "orchestrator.sqlite")) as database:
+            with (
+                database
+            ):  # the authority is not kept, so the half-done job can resume only as an unsigned one
+                database.execute(
+                    "UPDATE jobs SET record = json_remove(record, '$.signed') WHERE state = 'running'"
+                )
             database.execute("VACUUM INTO ?", [str(folder / "hub-state" / "orchestrator.sqlite")])
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from gradmesh_core.wording import option
+from gradmesh_orchestrator import approvals, members
 from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.federation import FORGET_AFTER, Federation
 from gradmesh_orchestrator.members import SILENCE, Member
@@ -52,8 +53,9 @@ class Scene:
     def events(self):
         return [kind for _, kind, _ in self.job.events]
 
-    def join(self, name, process="first"):
-        member = Member(Principal(name, "agent", 1, EXPIRES), pb.Hello(instance=process), "a:1", self.clock)
+    def join(self, name, process="first", approves=False):
+        hello = pb.Hello(instance=process, approves=approves)
+        member = Member(Principal(name, "agent", 1, EXPIRES), hello, "a:1", self.clock)
         assert self.federation.join(member)
 
     def leave(self, name):
@@ -100,6 +102,42 @@ def test_a_site_that_returns_takes_all_back_to_their_newest_common_checkpoint(sc
     scene.wait(2 * GRACE)
     assert scene.events() == ["started", "lost", "returned", "rollback"]
     assert scene.job.events[-1] == (GRACE - 1, "rollback", "all sites went back to iteration 200")
+
+
+def test_a_job_waits_for_approval_past_its_grace_and_lets_later_jobs_by(scene):
+    federation = scene.federation
+    scene.join("c", approves=True)
+    federation.submit("held", "alice", {"grace": GRACE}, 3, [])
+    federation.submit("later", "alice", {}, 0, ["a", "b"])
+    held = federation.job("held")
+    federation.cancel("job", "alice")
+    scene.wait(5 * GRACE)
+    assert federation.running.job.id == "later"
+    assert (held.state, job_message(federation, held)) == ("queued", "waiting for c to approve it")
+    assert federation.store.job("held").sites == ["a", "b", "c"]
+    for name in ("a", "c"):  # a site that was not asked has no say
+        assert not federation.job("held").ended
+        federation.receive(
+            federation.members[name], pb.JoinRequest(decision={"job": "held", "approved": name == "c"})
+        )
+    assert job_message(federation, held) == "behind job later"
+    federation.cancel("later", "alice")
+    scene.wait(1)
+    assert held.state == "running"
+
+
+def test_a_full_queue_is_put_to_a_site_without_flooding_its_stream(scene, monkeypatch):
+    monkeypatch.setattr(members, "BACKLOG", 10)
+    monkeypatch.setattr(approvals, "BACKLOG", 10)
+    for number in range(30):
+        scene.federation.submit(f"held-{number}", "alice", {}, 0, ["c"])
+    scene.join("c", approves=True)
+    member = scene.federation.members["c"]
+    asked = []
+    while not member.outbox.empty():
+        asked += [member.outbox.get_nowait().ask.job for _ in range(member.outbox.qsize())]
+        scene.wait(1)
+    assert member.connected and list(filter(None, asked)) == [f"held-{number}" for number in range(30)]
 
 
 def test_a_link_that_stays_down_ends_the_job(scene):

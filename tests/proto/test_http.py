@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import io
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -12,20 +13,22 @@ import pytest
 import uvloop
 
 from federation import until
-from fetching import get
+from fetching import get, self_signed
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_proto import channels
 from gradmesh_proto.monitoring import access, http
 from gradmesh_proto.monitoring.pages import Reply
 
 TOKEN = "a-token-of-enough-length"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+HEADERS = f"Host: localhost\r\nAuthorization: Bearer {TOKEN}\r\n\r\n".encode()
 LARGE = bytes(range(256)) * (1 << 16)
 
 
 async def pages(path):
     if path == "/broken":
         raise KeyError("a secret")
-    return {"/": Reply(b"front"), "/large": Reply(LARGE)}.get(path)
+    return {"/": Reply(b"front"), "/large": Reply(LARGE), "/metrics": Reply(b"series")}.get(path)
 
 
 @pytest.fixture
@@ -35,8 +38,8 @@ def serve(tmp_path):
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
 
-    def start(host="127.0.0.1", token=None, port=0, ready=lambda: True):
-        serving = http.serving(channels.join_address(host, port), token, tmp_path, pages, ready)
+    def start(host="127.0.0.1", token=None, port=0, ready=lambda: True, tls=None):
+        serving = http.serving(channels.join_address(host, port), token, tmp_path, pages, ready, tls)
         port = asyncio.run_coroutine_threadsafe(stack.enter_async_context(serving), loop).result()
         return channels.join_address("127.0.0.1" if channels.is_wildcard(host) else host, port)
 
@@ -52,12 +55,36 @@ def connect(address):
     return socket.create_connection(channels.split_address(address), timeout=30)
 
 
-def test_loopback_answers_only_to_loopback_names(serve):
+def test_on_loopback_only_metrics_need_no_token_and_only_under_a_loopback_name(serve):
     address = serve()
     for host in (address, "localhost", "LOCALHOST:8000", "[::1]:80", "[::1]"):
-        assert get(address, "/", Host=host).body == b"front", host
+        assert get(address, "/metrics", Host=host).body == b"series", host
     for host in ("example.org", "localhost.example.org", "127.0.0.1.example.org:80", "0.0.0.0", ""):
-        assert get(address, "/", Host=host).status == 403, host
+        assert get(address, "/metrics", Host=host).status == 401, host
+    for path in ("/", "/large", "/metrics/", "/metrics/../large"):
+        assert get(address, path).status == 401, path
+    for guarded in (serve("0.0.0.0"), serve(token=TOKEN)):
+        assert get(guarded, "/metrics", Host="localhost").status == 401
+
+
+@pytest.mark.processes
+def test_https_sends_large_pages_and_a_secure_cookie_and_nothing_in_plain(serve, tmp_path):
+    certificate, key = self_signed(tmp_path)
+    address = serve(token=TOKEN, tls=access.read_certificate(certificate, key))
+    trust = ssl.create_default_context(cafile=certificate)
+    assert get(address, f"/?token={TOKEN}", tls=trust).headers["Set-Cookie"].endswith("; Secure")
+    assert get(address, "/large", tls=trust, **BEARER).body == LARGE
+    assert get(address, "/", tls=trust).status == 401
+    assert get(address, "/", **BEARER).status is None
+
+
+@pytest.mark.processes
+def test_a_bad_certificate_is_one_line(tmp_path):
+    certificate, key = self_signed(tmp_path)
+    with pytest.raises(InputError, match="not a certificate and its key"):
+        access.read_certificate(key, certificate)
+    with pytest.raises(InputError, match="No such file"):
+        access.read_certificate(certificate, tmp_path / "absent")
 
 
 def test_probes_need_no_token_and_take_any_host(serve):
@@ -70,8 +97,8 @@ def test_probes_need_no_token_and_take_any_host(serve):
         assert get(address, "/readyz", Host="pod.example").body == b"ok\n"
 
 
-def test_any_other_address_gets_a_token_that_lasts(serve, tmp_path):
-    address, file = serve("0.0.0.0"), tmp_path / "http-token"
+def test_a_service_with_no_token_makes_one_that_lasts(serve, tmp_path):
+    address, file = serve(), tmp_path / "http-token"
     assert file.stat().st_mode & 0o777 == 0o600
     bearer = {"Authorization": f"Bearer {file.read_text().strip()}", "Host": "hub.example"}
     for one in (address, serve("0.0.0.0")):
@@ -98,16 +125,16 @@ def test_a_browser_swaps_the_token_for_a_cookie(serve):
 
 
 def test_it_is_read_only(serve):
-    address = serve()
+    address = serve(token=TOKEN)
     assert {get(address, "/", method).status for method in ("POST", "PUT", "DELETE", "OPTIONS")} == {405}
     with connect(address) as caller:
-        caller.sendall(b"HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        caller.sendall(b"HEAD / HTTP/1.1\r\n" + HEADERS)
         answer = caller.makefile("rb").read()
     assert b"Content-Length: 5\r\n" in answer and answer.endswith(b"\r\n\r\n")
 
 
 def test_bad_requests_and_broken_pages_harm_no_other(serve, caplog):
-    address = serve()
+    address = serve(token=TOKEN)
     for junk in (
         b"\x16\x03\x01\x02\x00\r\n\r\n",
         b"GET http://[ HTTP/1.1\r\nHost: localhost\r\n\r\n",
@@ -122,24 +149,24 @@ def test_bad_requests_and_broken_pages_harm_no_other(serve, caplog):
         for _ in range(1000):  # a header with no end
             caller.sendall(b"GET / HTTP/1.1\r\n" + b"x" * 100_000)
     assert not caplog.records
-    broken = get(address, "/broken")
+    broken = get(address, "/broken", **BEARER)
     assert broken.status == 500 and b"secret" not in broken.body
-    assert get(address, "/absent").status == 404
-    assert get(address, "/large").body == LARGE
+    assert get(address, "/absent", **BEARER).status == 404
+    assert get(address, "/large", **BEARER).body == LARGE
 
 
 def test_silent_callers_cannot_shut_others_out(serve, monkeypatch):
     monkeypatch.setattr(http, "TIMEOUT", 600)
-    address = serve()
+    address = serve(token=TOKEN)
     with contextlib.ExitStack() as stack:
         silent = [stack.enter_context(connect(address)) for _ in range(http.MAX_IDLE + 5)]
-        assert get(address, "/").body == b"front"
+        assert get(address, "/", **BEARER).body == b"front"
         assert silent[0].recv(1) == b""
 
 
 def test_a_request_that_never_ends_is_dropped(serve, monkeypatch):
     monkeypatch.setattr(http, "TIMEOUT", 0.1)
-    with connect(serve()) as caller:
+    with connect(serve(token=TOKEN)) as caller:
         caller.sendall(b"GET / HTTP/1.1\r\n")
         assert caller.recv(1) == b""
 
@@ -159,13 +186,13 @@ def test_every_answer_has_the_protective_headers_and_none_is_logged(serve, caplo
 def test_stalled_readers_are_few_and_are_dropped(serve, monkeypatch, caplog):
     monkeypatch.setattr(http, "MAX_READERS", 2)
     monkeypatch.setattr(http, "TIMEOUT", 1.5)
-    address = serve()
+    address = serve(token=TOKEN)
     with connect(address) as first, connect(address) as second:
         for caller in (first, second):
-            caller.sendall(b"GET /large HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            caller.sendall(b"GET /large HTTP/1.1\r\n" + HEADERS)
             caller.recv(1)
-        assert (get(address, "/").status, get(address, "/healthz").status) == (503, 200)
-        until(lambda: get(address, "/").status == 200)
+        assert (get(address, "/", **BEARER).status, get(address, "/healthz").status) == (503, 200)
+        until(lambda: get(address, "/", **BEARER).status == 200)
         assert len(first.makefile("rb").read()) < len(LARGE)
     assert not caplog.records
 
@@ -177,9 +204,9 @@ def test_a_file_is_streamed_and_is_closed_when_the_service_stops(tmp_path):
         return Reply(file)
 
     async def stop_with_a_stalled_reader():
-        async with http.serving("127.0.0.1:0", None, tmp_path, file_page, lambda: True) as port:
+        async with http.serving("127.0.0.1:0", TOKEN, tmp_path, file_page, lambda: True) as port:
             reader, writer = await asyncio.open_connection("127.0.0.1", port)
-            writer.write(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            writer.write(b"GET / HTTP/1.1\r\n" + HEADERS)
             await reader.readline()
             assert 0 < file.tell() < len(LARGE)
         assert file.closed
@@ -189,8 +216,8 @@ def test_a_file_is_streamed_and_is_closed_when_the_service_stops(tmp_path):
 
 
 def test_ipv6(serve):
-    assert get(serve("::1"), "/").body == b"front"
-    assert get(serve("::"), "/").status == 401  # reached over IPv4
+    assert get(serve("::1"), "/metrics").body == b"series"
+    assert get(serve("::"), "/metrics").status == 401  # reached over IPv4
 
 
 def test_a_taken_port_is_one_line(serve):

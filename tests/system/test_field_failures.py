@@ -239,8 +239,11 @@ def test_row_14_memory_is_flat_over_many_rounds_and_jobs_with_a_stalled_dashboar
     def stall():
         """One more reader asks for megabytes, and reads twelve bytes."""
         reader = readers.enter_context(socket.create_connection(channels.split_address(rig.http)))
+        token = (rig.state("hub") / "http-token").read_text().strip()
         for page in ["plotly.min.js", "data/now"] * 20:
-            reader.sendall(f"GET /{page} HTTP/1.1\r\nHost: {rig.http}\r\n\r\n".encode())
+            reader.sendall(
+                f"GET /{page} HTTP/1.1\r\nHost: hub\r\nAuthorization: Bearer {token}\r\n\r\n".encode()
+            )
         assert reader.recv(12) == b"HTTP/1.1 200"
 
     with contextlib.ExitStack() as readers:

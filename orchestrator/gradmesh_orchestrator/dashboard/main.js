@@ -1,7 +1,7 @@
 // Asks the orchestrator for its state, and draws the job that the reader has chosen.
 
 import { drawCurves } from "./curves.js";
-import { $ } from "./dom.js";
+import { $, joined } from "./dom.js";
 import { drawGraph } from "./graph.js";
 import { drawBanner, drawHeading, drawJobs, drawModel, drawSites, drawTiles, drawWarnings } from "./panels.js";
 
@@ -81,7 +81,9 @@ function draw() {
   const sites = sitesOf(job);
   const next = job?.state !== "running" && now.jobs.findLast((one) => one.state === "queued");
   const failed = job?.message && !["queued", "running"].includes(job.state);
-  drawBanner(offline || job?.message || (next ? `the next job is ${next.message}` : ""), offline || failed);
+  const held = now.jobs.findLast((one) => one.needs_approval && one.id !== job?.id);
+  const own = job?.message || (next && next !== held ? `the next job is ${next.message}` : "");
+  drawBanner(offline || joined(own, held && `job ${held.id} is ${held.message}`), offline || failed);
   drawHeading(job, !choice.job);
   drawWarnings(job);
   drawTiles(job, sites);

@@ -1,11 +1,13 @@
-"""Who may read a service's pages: whoever has its token or, on loopback with no token, any local user."""
+"""Who may read a service's pages: whoever has its token. On loopback, /metrics may be open to local users."""
 
 import hashlib
 import hmac
-import logging
 import re
 import secrets
+import socket
+import ssl
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from gradmesh_core.errors import InputError
@@ -13,7 +15,7 @@ from gradmesh_core.files import atomic
 from gradmesh_proto import channels
 from gradmesh_proto.monitoring.pages import Reply
 
-log = logging.getLogger("gradmesh.http")
+TOKEN_FILE = "http-token"
 
 
 def read_token(path: Path) -> str:
@@ -29,46 +31,70 @@ def read_token(path: Path) -> str:
     return token.decode()
 
 
-def default_token(host: str, state: Path) -> str | None:
+def own_token(state: Path) -> str:
     """The token of a service that was given none. It is made once, and kept with the service's state."""
-    if channels.is_loopback(host):
-        return None
-    path = state / "http-token"
+    path = state / TOKEN_FILE
     if not path.exists():
         with atomic(path, private=True) as file:
             file.write(secrets.token_urlsafe(32).encode() + b"\n")
-    log.info("HTTP needs the token in %s", path)
     return read_token(path)
 
 
-def check(token: str | None, path: str, query: Mapping[str, str], headers: Mapping[str, str]) -> Reply | None:
-    """None if the request may have its page; or else the refusal or redirect that it gets instead."""
-    return _check_token(token, path, query, headers) if token else _check_host(headers)
+def read_certificate(certificate: Path, key: Path) -> ssl.SSLContext:
+    """For HTTPS. It is the user's own certificate, as no browser knows the federation's authority."""
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate, key, password="")  # or else OpenSSL would prompt for one
+    except ssl.SSLError as error:
+        raise InputError(
+            f"{certificate} and {key} are not a certificate and its key, in PEM form with no passphrase"
+        ) from error
+    except OSError as error:
+        raise InputError(f"cannot read {certificate} or {key}: {error.strerror}") from error
+    return context
 
 
-def _check_host(headers: Mapping[str, str]) -> Reply | None:
+def front_page(address: str, port: int, *, secure: bool = False) -> str:
+    """The URL of a service that was told to listen on `address`, and got this port."""
+    host = channels.split_address(address)[0]
+    host = socket.gethostname() if channels.is_wildcard(host) else host
+    return f"{'https' if secure else 'http'}://{channels.join_address(host, port)}/"
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str
+    open_metrics: bool  # whether /metrics needs no token
+    secure: bool  # whether the service speaks HTTPS
+
+    def check(self, path: str, query: Mapping[str, str], headers: Mapping[str, str]) -> Reply | None:
+        """None if the request may have its page; or else the refusal or redirect that it gets instead.
+
+        A browser gives the token once, and gets a cookie. Ports share cookies, so each token has its own.
+        """
+        if self.open_metrics and path == "/metrics" and _names_loopback(headers):
+            return None
+        digest = hashlib.sha256(b"gradmesh cookie\0" + self.token.encode()).hexdigest()
+        cookie = f"gradmesh-{digest[:8]}={digest[8:]}"
+        if path == "/" and _matches(query.get("token", ""), self.token):
+            flags = "; HttpOnly; SameSite=Lax" + "; Secure" * self.secure
+            return Reply(b"", status=303, headers={"Location": "./", "Set-Cookie": cookie + flags})
+        scheme, _, given = headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and _matches(given, self.token):
+            return None
+        if any(_matches(pair, cookie) for pair in headers.get("Cookie", "").split(";")):
+            return None
+        advice = (
+            b"This needs the service's token. Open the link that it printed, which ends in /?token=TOKEN,\n"
+        )
+        advice += b"or send the header `Authorization: Bearer TOKEN`.\n"
+        return Reply(advice, status=401, headers={"WWW-Authenticate": "Bearer"})
+
+
+def _names_loopback(headers: Mapping[str, str]) -> bool:
     """Any web page can point its own name at 127.0.0.1, but its requests then carry that name."""
     host = re.sub(r":[0-9]+$", "", headers.get("Host", "")).removeprefix("[").removesuffix("]")
-    if channels.is_loopback(host):
-        return None
-    return Reply(b"open this as localhost, or give the service a --token-file\n", status=403)
-
-
-def _check_token(token: str, path: str, query: Mapping[str, str], headers: Mapping[str, str]) -> Reply | None:
-    """A browser gives the token once, and gets a cookie. Ports share cookies, so each token has its own."""
-    digest = hashlib.sha256(b"gradmesh cookie\0" + token.encode()).hexdigest()
-    cookie = f"gradmesh-{digest[:8]}={digest[8:]}"
-    if path == "/" and _matches(query.get("token", ""), token):
-        redirect = {"Location": "./", "Set-Cookie": f"{cookie}; HttpOnly; SameSite=Lax"}
-        return Reply(b"", status=303, headers=redirect)
-    scheme, _, given = headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer" and _matches(given, token):
-        return None
-    if any(_matches(pair, cookie) for pair in headers.get("Cookie", "").split(";")):
-        return None
-    advice = b"This needs the service's token. Add ?token=TOKEN to the address of its front page,\n"
-    advice += b"or send the header `Authorization: Bearer TOKEN`.\n"
-    return Reply(advice, status=401, headers={"WWW-Authenticate": "Bearer"})
+    return channels.is_loopback(host)
 
 
 def _matches(given: str, secret: str) -> bool:

@@ -10,6 +10,7 @@ import io
 import logging
 import os
 import socket
+import ssl
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any, cast
@@ -38,17 +39,26 @@ HEADERS = {
 
 @contextlib.asynccontextmanager
 async def serving(
-    address: str, token: str | None, state: Path, pages: Pages, ready: Callable[[], bool]
+    address: str,
+    token: str | None,
+    state: Path,
+    pages: Pages,
+    ready: Callable[[], bool],
+    tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[int]:
-    """Yields the port. Anywhere but on loopback a token is needed, and one is made if none is given."""
+    """Yields the port. With no `token` one is made, and /metrics on loopback does not need that one."""
     with _listen(address) as listener:
         host, port = listener.getsockname()[:2]
-        server = web.Server(_Handler(token or access.default_token(host, state), pages, ready).handle)
+        open_metrics = token is None and channels.is_loopback(host)
+        rules = access.Access(token or access.own_token(state), open_metrics, secure=tls is not None)
+        server = web.Server(_Handler(rules, pages, ready).handle)
         idle: list[_Connection] = []
         accepting = await asyncio.get_running_loop().create_server(
-            lambda: _Connection(server, idle), sock=listener
+            lambda: _Connection(server, idle),
+            sock=listener,
+            ssl=tls,
+            ssl_handshake_timeout=TIMEOUT if tls else None,
         )
-        log.info("HTTP is at http://%s/", channels.join_address(host, port))
         try:
             yield port
         finally:
@@ -89,7 +99,9 @@ class _Connection(web.RequestHandler):
         self.idle.append(self)
         self.deadline = asyncio.get_running_loop().call_later(TIMEOUT, self.abort)
         # With no buffer, a reply counts as sent only once the system has taken every byte of it.
-        cast(asyncio.Transport, transport).set_write_buffer_limits(0)
+        # TLS pauses at its limit and not past it, so with a limit of 0 it would never go on.
+        limit = 1 if transport.get_extra_info("sslcontext") else 0
+        cast(asyncio.Transport, transport).set_write_buffer_limits(limit)
         super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
@@ -127,8 +139,8 @@ class _Connection(web.RequestHandler):
 class _Handler:
     """Answers one request on each connection."""
 
-    def __init__(self, token: str | None, pages: Pages, ready: Callable[[], bool]) -> None:
-        self.token = token
+    def __init__(self, rules: access.Access, pages: Pages, ready: Callable[[], bool]) -> None:
+        self.rules = rules
         self.pages = pages
         self.ready = ready
         self.readers = 0
@@ -151,7 +163,7 @@ class _Handler:
             return Reply(b"not ready\n", status=503)
         if path in ("/healthz", "/readyz"):
             return Reply(b"ok\n")
-        if refusal := access.check(self.token, path, request.query, request.headers):
+        if refusal := self.rules.check(path, request.query, request.headers):
             return refusal
         if self.readers >= MAX_READERS:
             return Reply(b"too many readers; try again\n", status=503, headers={"Retry-After": "1"})

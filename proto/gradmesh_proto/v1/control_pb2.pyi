@@ -6,35 +6,39 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class JoinRequest(_message.Message):
-    __slots__ = ("hello", "ready", "report", "outcome", "diagnosis")
+    __slots__ = ("hello", "ready", "report", "outcome", "diagnosis", "decision")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     DIAGNOSIS_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     ready: Ready
     report: Report
     outcome: Outcome
     diagnosis: Diagnosis
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., diagnosis: _Optional[_Union[Diagnosis, _Mapping]] = ...) -> None: ...
+    decision: Decision
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., diagnosis: _Optional[_Union[Diagnosis, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ...) -> None: ...
 
 class JoinResponse(_message.Message):
-    __slots__ = ("welcome", "prepare", "start", "end", "probe")
+    __slots__ = ("welcome", "prepare", "start", "end", "probe", "ask")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     PREPARE_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
     PROBE_FIELD_NUMBER: _ClassVar[int]
+    ASK_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     prepare: Prepare
     start: Start
     end: End
     probe: Probe
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., prepare: _Optional[_Union[Prepare, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., probe: _Optional[_Union[Probe, _Mapping]] = ...) -> None: ...
+    ask: Ask
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., prepare: _Optional[_Union[Prepare, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., probe: _Optional[_Union[Probe, _Mapping]] = ..., ask: _Optional[_Union[Ask, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol", "version", "instance", "host", "port", "job", "epoch", "started", "stored_jobs")
+    __slots__ = ("protocol", "version", "instance", "host", "port", "job", "epoch", "started", "stored_jobs", "approves")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
@@ -44,6 +48,7 @@ class Hello(_message.Message):
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     STARTED_FIELD_NUMBER: _ClassVar[int]
     STORED_JOBS_FIELD_NUMBER: _ClassVar[int]
+    APPROVES_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     version: str
     instance: str
@@ -53,7 +58,8 @@ class Hello(_message.Message):
     epoch: int
     started: bool
     stored_jobs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., instance: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., job: _Optional[str] = ..., epoch: _Optional[int] = ..., started: bool = ..., stored_jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+    approves: bool
+    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., instance: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., job: _Optional[str] = ..., epoch: _Optional[int] = ..., started: bool = ..., stored_jobs: _Optional[_Iterable[str]] = ..., approves: bool = ...) -> None: ...
 
 class Welcome(_message.Message):
     __slots__ = ("revocations",)
@@ -61,8 +67,42 @@ class Welcome(_message.Message):
     revocations: bytes
     def __init__(self, revocations: _Optional[bytes] = ...) -> None: ...
 
+class Signed(_message.Message):
+    __slots__ = ("terms", "certificate", "signature")
+    TERMS_FIELD_NUMBER: _ClassVar[int]
+    CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    terms: bytes
+    certificate: bytes
+    signature: bytes
+    def __init__(self, terms: _Optional[bytes] = ..., certificate: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
+
+class Ask(_message.Message):
+    __slots__ = ("job", "signed", "sites")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    SIGNED_FIELD_NUMBER: _ClassVar[int]
+    SITES_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    signed: Signed
+    sites: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, job: _Optional[str] = ..., signed: _Optional[_Union[Signed, _Mapping]] = ..., sites: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Decision(_message.Message):
+    __slots__ = ("job", "approved", "error", "error_parts", "exit_code")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    APPROVED_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    ERROR_PARTS_FIELD_NUMBER: _ClassVar[int]
+    EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    approved: bool
+    error: str
+    error_parts: str
+    exit_code: int
+    def __init__(self, job: _Optional[str] = ..., approved: bool = ..., error: _Optional[str] = ..., error_parts: _Optional[str] = ..., exit_code: _Optional[int] = ...) -> None: ...
+
 class Prepare(_message.Message):
-    __slots__ = ("job", "epoch", "operator", "spec", "mesh", "place", "addresses")
+    __slots__ = ("job", "epoch", "operator", "spec", "mesh", "place", "addresses", "signed")
     class AddressesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -77,6 +117,7 @@ class Prepare(_message.Message):
     MESH_FIELD_NUMBER: _ClassVar[int]
     PLACE_FIELD_NUMBER: _ClassVar[int]
     ADDRESSES_FIELD_NUMBER: _ClassVar[int]
+    SIGNED_FIELD_NUMBER: _ClassVar[int]
     job: str
     epoch: int
     operator: str
@@ -84,7 +125,8 @@ class Prepare(_message.Message):
     mesh: str
     place: str
     addresses: _containers.ScalarMap[str, str]
-    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., operator: _Optional[str] = ..., spec: _Optional[str] = ..., mesh: _Optional[str] = ..., place: _Optional[str] = ..., addresses: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    signed: Signed
+    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., operator: _Optional[str] = ..., spec: _Optional[str] = ..., mesh: _Optional[str] = ..., place: _Optional[str] = ..., addresses: _Optional[_Mapping[str, str]] = ..., signed: _Optional[_Union[Signed, _Mapping]] = ...) -> None: ...
 
 class MaskOffer(_message.Message):
     __slots__ = ("key", "certificate", "signature")
@@ -216,7 +258,7 @@ class Outcome(_message.Message):
     def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., offset: _Optional[int] = ..., result: _Optional[bytes] = ..., more: bool = ..., error: _Optional[str] = ..., exit_code: _Optional[int] = ..., resumable: bool = ..., error_parts: _Optional[str] = ...) -> None: ...
 
 class Probe(_message.Message):
-    __slots__ = ("id", "operator", "addresses")
+    __slots__ = ("id", "addresses", "signed")
     class AddressesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -225,12 +267,12 @@ class Probe(_message.Message):
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
-    OPERATOR_FIELD_NUMBER: _ClassVar[int]
     ADDRESSES_FIELD_NUMBER: _ClassVar[int]
+    SIGNED_FIELD_NUMBER: _ClassVar[int]
     id: str
-    operator: str
     addresses: _containers.ScalarMap[str, str]
-    def __init__(self, id: _Optional[str] = ..., operator: _Optional[str] = ..., addresses: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    signed: Signed
+    def __init__(self, id: _Optional[str] = ..., addresses: _Optional[_Mapping[str, str]] = ..., signed: _Optional[_Union[Signed, _Mapping]] = ...) -> None: ...
 
 class Diagnosis(_message.Message):
     __slots__ = ("id", "site", "clock", "reached", "rows", "columns", "fault")

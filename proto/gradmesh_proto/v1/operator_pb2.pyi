@@ -7,20 +7,22 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SubmitRequest(_message.Message):
-    __slots__ = ("protocol", "version", "job", "spec", "agents", "sites")
+    __slots__ = ("protocol", "version", "job", "spec", "agents", "sites", "signed")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     AGENTS_FIELD_NUMBER: _ClassVar[int]
     SITES_FIELD_NUMBER: _ClassVar[int]
+    SIGNED_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     version: str
     job: str
     spec: str
     agents: int
     sites: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., job: _Optional[str] = ..., spec: _Optional[str] = ..., agents: _Optional[int] = ..., sites: _Optional[_Iterable[str]] = ...) -> None: ...
+    signed: _control_pb2.Signed
+    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., job: _Optional[str] = ..., spec: _Optional[str] = ..., agents: _Optional[int] = ..., sites: _Optional[_Iterable[str]] = ..., signed: _Optional[_Union[_control_pb2.Signed, _Mapping]] = ...) -> None: ...
 
 class SubmitResponse(_message.Message):
     __slots__ = ()
@@ -85,8 +87,10 @@ class ResumeResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class DiagnoseRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("signed",)
+    SIGNED_FIELD_NUMBER: _ClassVar[int]
+    signed: _control_pb2.Signed
+    def __init__(self, signed: _Optional[_Union[_control_pb2.Signed, _Mapping]] = ...) -> None: ...
 
 class DiagnoseResponse(_message.Message):
     __slots__ = ("diagnosis",)
@@ -95,20 +99,22 @@ class DiagnoseResponse(_message.Message):
     def __init__(self, diagnosis: _Optional[_Union[_control_pb2.Diagnosis, _Mapping]] = ...) -> None: ...
 
 class SiteStatus(_message.Message):
-    __slots__ = ("name", "state", "address", "version", "rows", "expires")
+    __slots__ = ("name", "state", "address", "version", "rows", "expires", "approves")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     EXPIRES_FIELD_NUMBER: _ClassVar[int]
+    APPROVES_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: str
     address: str
     version: str
     rows: int
     expires: float
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., address: _Optional[str] = ..., version: _Optional[str] = ..., rows: _Optional[int] = ..., expires: _Optional[float] = ...) -> None: ...
+    approves: bool
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., address: _Optional[str] = ..., version: _Optional[str] = ..., rows: _Optional[int] = ..., expires: _Optional[float] = ..., approves: bool = ...) -> None: ...
 
 class JobStatus(_message.Message):
     __slots__ = ("job", "state", "operator", "spec", "sites", "message", "exit_code", "resumable", "has_result", "submitted", "measures", "topology", "lam", "events", "error", "error_parts")

@@ -1,0 +1,108 @@
+"""The site's register of jobs: which it has been asked to run, what it decided, and which have ended.
+
+It is SQLite because the agent and `gradmesh approvals` both write to it. No job is ever removed, so that a
+signature cannot be used again once its job has ended.
+"""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from gradmesh_agent.audit import audit
+from gradmesh_core.errors import InputError, NetworkError
+
+FILE = "register.sqlite"
+VERSION = 1
+SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS jobs (job TEXT PRIMARY KEY, state TEXT NOT NULL, reason TEXT, request TEXT);
+CREATE INDEX IF NOT EXISTS by_state ON jobs (state);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+# A job's states. One that is only `admitted` was taken by a site that asked for no approval.
+ADMITTED = "admitted"
+WAITING = "waiting"
+APPROVED = "approved"
+DENIED = "denied"
+ENDED = "ended"
+
+
+class Request(NamedTuple):
+    """One signed job at one list of sites. An approval holds for exactly this."""
+
+    operator: str
+    terms: str  # the JSON that the operator signed
+    sites: list[str]
+    columns: list[str]  # the only ones that the site showed to jobs when it was asked; empty for all
+
+
+class Entry(NamedTuple):
+    state: str
+    reason: str  # for a denial
+    request: Request | None  # None once the job has ended
+
+
+class Register:
+    def __init__(self, state: Path) -> None:
+        self.state = state
+        self.path = state / FILE
+
+    def entry(self, job: str) -> Entry | None:
+        rows = self._read("SELECT state, reason, request FROM jobs WHERE job = ?", job)
+        return next((Entry(state, reason, _request(text)) for state, reason, text in rows), None)
+
+    def waiting(self) -> dict[str, Request]:
+        """By job, oldest first."""
+        rows = self._read("SELECT job, request FROM jobs WHERE state = ? ORDER BY rowid", WAITING)
+        return {job: Request(**json.loads(text)) for job, text in rows}
+
+    def waiting_jobs(self) -> list[str]:
+        return [job for (job,) in self._read("SELECT job FROM jobs WHERE state = ?", WAITING)]
+
+    def put(self, job: str, state: str, request: Request | None) -> None:
+        text = request and json.dumps(request._asdict())
+        with self._transaction() as database:
+            database.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, '', ?)", (job, state, text))
+
+    def decide(self, job: str, state: str, reason: str, by: str) -> None:
+        """Approve or deny a waiting job. The decision counts only if it reaches the audit log."""
+        with self._transaction() as database:
+            changed = database.execute(
+                "UPDATE jobs SET state = ?, reason = ? WHERE job = ? AND state = ?",
+                (state, reason, job, WAITING),
+            )
+            if not changed.rowcount:
+                raise InputError(
+                    f"job {job!r:.60} is not waiting here; `gradmesh approvals` lists those that are"
+                )
+            audit(self.state, state, job=job, by=by, reason=reason)
+
+    def _read(self, query: str, value: str) -> list[tuple[str, ...]]:
+        if not self.path.exists():
+            return []
+        with self._transaction() as database:
+            return database.execute(query, [value]).fetchall()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if not self.path.exists():
+                os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
+            with closing(sqlite3.connect(self.path)) as database, database:
+                (version,) = database.execute("PRAGMA user_version").fetchone()
+                if version > VERSION:
+                    raise NetworkError(f"{self.path} is from a newer gradmesh; upgrade this site")
+                if version == 0:
+                    database.executescript(SCHEMA)
+                yield database
+        except (OSError, sqlite3.Error) as error:
+            raise NetworkError(f"cannot use {self.path}: {error}") from error
+
+
+def _request(text: str | None) -> Request | None:
+    return Request(**json.loads(text)) if text else None

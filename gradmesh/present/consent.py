@@ -1,0 +1,102 @@
+"""A job in plain words, for the person at a site who must approve it."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from gradmesh_core.jobs.choice import choose
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.recipes import SOLVERS
+from gradmesh_core.wording import option, printable
+
+WIDTH = 100
+INDENT = 12
+ALWAYS_LEAVES = (
+    "its counts of rows, its column names, and the levels and labels that have enough rows here; "
+    "masked sums over its rows, such as means and gradients; and the result, to every operator"
+)
+
+
+def in_words(spec: Spec, columns: Sequence[str]) -> dict[str, Any]:
+    """`columns` are the only ones that the site shows to jobs; empty for all.
+
+    The sentences are a summary. `options` is made from the Spec's own fields, so no option can be missing.
+    """
+    about = {item.name: item.metadata.get("help", "") for item in fields(spec)}
+    method, gossips = _method(spec)
+    gossip = ". In every round, its parameters and gradients go into the average that its neighbours take"
+    return {
+        "model": _model(spec),
+        "columns": _columns(spec, columns),
+        "method": method,
+        "leaves": ALWAYS_LEAVES + gossip * gossips,
+        "options": [_option(name, value, about[name]) for name, value in spec.changes().items()],
+    }
+
+
+def job_text(job: dict[str, Any]) -> str:
+    """Every line of a value is indented, so no name or option can pass for a line of ours."""
+    words = job["words"]
+    rows = [
+        ("asked by", f"{job['operator']}, who signed it on {job['signed']}"),
+        ("sites", ", ".join(job["sites"])),
+        ("job", words["model"]),
+        ("columns", words["columns"]),
+        ("method", words["method"]),
+        ("graph", job["graph"]),
+        ("leaves", words["leaves"]),
+        *(("option", text) for text in words["options"]),
+    ]
+    lines = [
+        textwrap.fill(
+            printable(text), WIDTH, initial_indent=f"  {label}".ljust(INDENT), subsequent_indent=" " * INDENT
+        )
+        for label, text in rows
+    ]
+    return "\n".join([f"job {job['job']}", *lines])
+
+
+def _model(spec: Spec) -> str:
+    if spec.kind != "fit":
+        return f"run `gradmesh {spec.kind}`, with the options below"
+    if spec.objective:
+        return f"minimise the objective {_quoted(spec.objective)}"
+    family = "logistic" if spec.positive else spec.family
+    model = "a regression that suits the values" if family == "auto" else f"a {family} regression"
+    model = "a neural network" if spec.hidden else model
+    if spec.target is None:
+        return f"fit {model}, with the options below"
+    positive = f", where {_quoted(*spec.positive)} count as 1" if spec.positive else ""
+    return f"fit {model} of the column {_quoted(spec.target)}{positive}"
+
+
+def _columns(spec: Spec, columns: Sequence[str]) -> str:
+    if spec.objective:
+        return "whatever that objective reads: a plug-in is this site's own code"
+    shown = f"this site's --columns, {_quoted(*columns)}" if columns else "every column of this site's table"
+    return f"it may use {shown}" + (f"; it leaves out {_quoted(*spec.drop)}" if spec.drop else "")
+
+
+def _method(spec: Spec) -> tuple[str, bool]:
+    """Its name, and whether it gossips."""
+    if spec.algorithm in SOLVERS:
+        return f"{spec.algorithm}, which uses only sums over all the sites", False
+    if spec.algorithm != "auto":
+        return f"{_quoted(spec.algorithm)}, a gossip method", True
+    # The size of the model is not yet known, but it never decides between sums and gossip.
+    if choose(spec, size=1, rows=[1]).algorithm in SOLVERS:
+        return f"{' or '.join(SOLVERS)}, which use only sums over all the sites", False
+    return "a gossip method, chosen once the sites have agreed on the model", True
+
+
+def _option(name: str, value: Any, meaning: str) -> str:
+    given = (
+        str(option(name, off=not value)) if isinstance(value, bool) else f"{option(name)} {_quoted(value)}"
+    )
+    return f"{given}: {meaning}" if meaning else given
+
+
+def _quoted(*values: Any) -> str:
+    return ", ".join(json.dumps(value, ensure_ascii=False) for value in values)
