@@ -43,6 +43,8 @@ x-site: &site
     GRADMESH_LISTEN: 0.0.0.0:7401
     GRADMESH_HTTP: 127.0.0.1:7480  # for the health check; the orchestrator has every site's metrics
     GRADMESH_STATE: /var/lib/gradmesh
+    GRADMESH_OPERATORS: ${GRADMESH_OPERATORS:-}
+    GRADMESH_APPROVE: ${GRADMESH_APPROVE:-false}
   networks: [mesh]
   healthcheck: *ready
   restart: unless-stopped

@@ -1,4 +1,4 @@
-"""Compose's `demo` service: the gossip methods one after another, on a ring of the standing sites."""
+"""Compose's `demo` service: the gossip methods one after another, on the standing sites."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from gradmesh_proto.security.identity import Identity
 
 METHODS = ("dgd", "gt", "dsgd", "gt-dsgd", "gt-saga", "gt-svrg", "gt-sarah", "gt-hsgd")
 ITERATIONS = int(os.environ["ITERATIONS"])
-JOB = {"target": "diagnosis", "topology": "ring", "l2": 0.05, "find_optimum": True}
+JOB = {"target": "diagnosis", "l2": 0.05, "find_optimum": True}
 BUDGET = {"tol": 0, "iterations": ITERATIONS, "check_every": 25}
 
 

@@ -1,7 +1,7 @@
 """Print a Compose override for another number of sites, or for your own files. It needs only Python.
 
 python3 deploy/compose/sites.py 8 > docker-compose.override.yml
-python3 deploy/compose/sites.py leeds=leeds.csv york=york.xlsx > docker-compose.override.yml
+python3 deploy/compose/sites.py leeds=leeds.csv york=york.xlsx hull=hull.csv > docker-compose.override.yml
 """
 
 import json
@@ -13,6 +13,7 @@ from typing import Any
 
 SHIPPED = ("site-1", "site-2", "site-3", "site-4")
 TAKEN = ("setup", "orchestrator", "demo", "operator", "prometheus", "grafana", "authority", "revoked")
+FEWEST = 3  # sites in a job that an agent joins
 MOST = 100  # sites of the demo, which has 569 rows to share out
 OFF = {"profiles": ["unused"]}
 
@@ -42,10 +43,12 @@ def override(files: dict[str, Any]) -> dict[str, Any]:
 
 
 def parse(arguments: list[str]) -> dict[str, Any]:
-    if len(arguments) == 1 and arguments[0].isdecimal() and 2 <= int(arguments[0]) <= MOST:
+    if len(arguments) == 1 and arguments[0].isdecimal() and FEWEST <= int(arguments[0]) <= MOST:
         return {f"site-{number + 1}": None for number in range(int(arguments[0]))}
-    if len(arguments) < 2 or not all("=" in argument for argument in arguments):
-        sys.exit(f"give a number of sites from 2 to {MOST}, or NAME=FILE for each of two or more sites")
+    if len(arguments) < FEWEST or not all("=" in argument for argument in arguments):
+        sys.exit(
+            f"give a number of sites from {FEWEST} to {MOST}, or NAME=FILE for each of {FEWEST} or more sites"
+        )
     files: dict[str, Any] = {}
     for name, _, path in (argument.partition("=") for argument in arguments):
         if not re.fullmatch("[a-z][a-z0-9-]{0,39}", name):

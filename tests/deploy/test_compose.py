@@ -211,7 +211,7 @@ def test_a_site_is_unhealthy_once_the_orchestrator_is_gone(project):
     assert project.processes["site-1"].poll() is None
 
 
-@pytest.mark.parametrize("count", [2, 6])
+@pytest.mark.parametrize("count", [3, 6])
 def test_another_number_of_sites(tmp_path, count):
     services, names = configured(tmp_path, str(count)), [f"site-{i + 1}" for i in range(count)]
     assert [name for name in services if name.startswith("site-")] == names
@@ -224,6 +224,18 @@ def test_another_number_of_sites(tmp_path, count):
         assert [volume["source"] for volume in services[name]["volumes"]] == [name, f"{name}-state"]
         assert f"/volumes/{name}" in [volume["target"] for volume in services["setup"]["volumes"]]
         assert services[name] | {"volumes": []} == services["site-1"] | {"volumes": []}
+
+
+def test_the_sites_can_be_given_operators_and_told_to_approve_each_job(tmp_path):
+    def say(name, variables):
+        (folder := tmp_path / name).mkdir()
+        (folder / ".env").write_text(variables)
+        services = configured(folder)
+        settings = [services[site]["environment"] for site in SITES]
+        return {(one["GRADMESH_OPERATORS"], one["GRADMESH_APPROVE"]) for one in settings}
+
+    assert say("default", "") == {("", "false")}
+    assert say("told", "GRADMESH_OPERATORS=alice,bob\nGRADMESH_APPROVE=true") == {("alice,bob", "true")}
 
 
 def with_own_files(folder):
@@ -265,5 +277,5 @@ def test_sites_py_refuses_what_would_not_start(tmp_path):
         "leeds=absent.csv": "no file absent.csv",
         f"leeds={private}": "chmod g+r",
     }.items():
-        done = sites_py(first, f"york={__file__}")
+        done = sites_py(first, f"york={__file__}", f"hull={__file__}")
         assert (done.returncode, done.stdout) == (1, "") and cause in done.stderr

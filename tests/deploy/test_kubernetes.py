@@ -99,7 +99,16 @@ def cluster(tmp_path_factory):
 def test_helm_lints_the_chart_and_refuses_a_misspelt_value():
     lint = [program("helm"), "lint", "--strict", CHART, "--set", "image=gradmesh"]
     assert subprocess.run(lint, capture_output=True).returncode == 0
-    assert subprocess.run([*lint, "--set", "agent.count=3"], capture_output=True).returncode == 1
+    for wrong in ("agent.count=3", "agents.aprove=true", "agents.sites.site-1.aprove=true"):
+        assert subprocess.run([*lint, "--set", wrong], capture_output=True).returncode == 1, wrong
+    template = [
+        program("helm"),
+        "template",
+        CHART,
+        "--set",
+        "image=gradmesh,agents.sites.site-4.approve=true",
+    ]
+    assert "names site-4" in subprocess.run(template, capture_output=True, text=True).stderr
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == VERSION
 
 
@@ -111,19 +120,71 @@ def test_the_server_accepts_every_branch_of_the_chart_and_an_upgrade_keeps_the_t
         "networkPolicy": {"operators": [], "watchers": [{"namespaceSelector": {"matchLabels": {"a": "b"}}}]},
     }
     other = f"helm template other {CHART} -f - | kubectl create --dry-run=server --validate=strict -f -"
-    assert cluster.run(other, input=json.dumps(values)).stdout.count("created") == 8
+    assert cluster.run(other, input=json.dumps(values)).stdout.count("created") == 7 + 4 * 3
 
     def tokens():
         return {item["data"].get("token") for item in cluster.get("secrets").values()} - {None}
 
+    def claims():
+        return {
+            name: (item["metadata"]["uid"], item["metadata"].get("deletionTimestamp"))
+            for name, item in cluster.get("pvc").items()
+        }
+
     before = tokens()
+    kept = claims()
     cluster.run(f"helm upgrade gradmesh {CHART} --reuse-values --set agents.count=4")
     assert tokens() == before and len(before) == 2
+    assert claims() == kept and list(kept) == [f"state-gradmesh-agent-{index}" for index in range(4)]
+
+
+def test_a_claim_that_exists_is_used_and_a_site_can_have_rules_of_its_own(cluster):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "state-old-agent-0"}}
+    cluster.run(
+        "kubectl create namespace old; kubectl -n old create -f -", input=json.dumps(claim | {"spec": spec})
+    )
+    own = {"site-1": {"approve": False, "operators": ["carol"]}}
+    values = {"image": "gradmesh", "agents": {"operators": ["alice", "bob"], "approve": True, "sites": own}}
+    cluster.run(f"helm -n old install old {CHART} -f -", input=json.dumps(values))
+    pods = [item["spec"]["template"]["spec"] for item in cluster.get("statefulsets -n old").values()]
+    assert {"name": "state", "persistentVolumeClaim": {"claimName": "state-old-agent-0"}} in pods[0][
+        "volumes"
+    ]
+    assert pods[1]["containers"][0]["args"][-1] == "--operators=carol"
+    for pod in (pods[0], pods[2]):
+        assert pod["containers"][0]["args"][-2:] == ["--operators=alice,bob", "--approve"]
+
+
+def test_a_sites_key_and_rows_are_in_no_secret_of_another_pod(cluster):
+    """A node is sent every Secret that one of its pods names, whole."""
+    stored = cluster.get("secrets")
+    sent = {
+        name: {
+            base64.b64decode(content)
+            for volume in item["spec"]["template"]["spec"]["volumes"]
+            if "secret" in volume
+            for content in stored[volume["secret"]["secretName"]]["data"].values()
+        }
+        for name, item in cluster.get("statefulsets").items()
+        if item["spec"]["replicas"] == 1
+    }
+    for index in range(4):
+        for path in (f"pki/site-{index}.pem", f"rows/site-{index}.csv"):
+            private = (cluster.folder / path).read_bytes()
+            assert [name for name in sent if private in sent[name]] == [f"gradmesh-agent-{index}"]
 
 
 def test_the_network_policy_admits_only_named_pods_and_no_agent_waits_for_another(cluster):
     sets = {name: item["spec"] for name, item in cluster.get("statefulsets").items()}
-    labels = {name: spec["template"]["metadata"]["labels"] for name, spec in sets.items()}
+    labels = {
+        name: item["spec"]["selector"]
+        for name, item in cluster.get("services").items()
+        if name != "kubernetes"
+    }
+    for spec in sets.values():
+        assert labels[spec["serviceName"]].items() <= spec["template"]["metadata"]["labels"].items()
+        assert spec["template"]["spec"]["enableServiceLinks"] is False
     policies = {name: item["spec"] for name, item in cluster.get("networkpolicies").items()}
     assert {name: policy["podSelector"]["matchLabels"] for name, policy in policies.items()} == labels
     agents = {"podSelector": {"matchLabels": labels["gradmesh-agent"]}}
@@ -132,8 +193,6 @@ def test_the_network_policy_admits_only_named_pods_and_no_agent_waits_for_anothe
         assert agents in rule["from"] and rule["ports"] == ports
         to = [{"podSelector": {"matchLabels": labels[name]}}]
         assert {"to": to, "ports": ports} in policies["gradmesh-agent"]["egress"]
-        assert sets[name]["template"]["spec"]["enableServiceLinks"] is False
-    assert sets["gradmesh-agent"]["podManagementPolicy"] == "Parallel"
     assert cluster.get("services")["gradmesh-agent"]["spec"]["publishNotReadyAddresses"]
 
 
@@ -150,14 +209,14 @@ def start_pod(network, image, stored, name, spec, index):
         for key, content in stored[secret["secretName"]]["data"].items() if secret else ():
             (folder / key).write_bytes(base64.b64decode(content))
             (folder / key).chmod(secret["defaultMode"])
-        part = mount.get("subPathExpr", "").replace("$(INDEX)", str(index))
+        part = mount.get("subPath", "")
         mounts.append((folder / part, mount["mountPath"], "ro" if mount.get("readOnly") else "rw"))
     host = network.host(name, *mounts, read_only=container["securityContext"]["readOnlyRootFilesystem"])
     with network.names.open("a") as names:
         names.write(f"{host.address} {name}.{spec['serviceName']} {spec['serviceName']}\n")
     user = containers.confined(f"{ids['runAsUser']}:{ids['runAsGroup']}")
-    arguments = [word.replace("$(INDEX)", str(index)) for word in container["args"]]
-    process = host.start([*user, *image.entrypoint, *arguments], image.env)
+    env = {variable["name"]: variable["value"] for variable in container.get("env", ())}
+    process = host.start([*user, *image.entrypoint, *container["args"]], image.env | env)
     ports = {port["name"]: port["containerPort"] for port in container["ports"]}
     probes = [container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "liveness", "readiness")]
     urls = [f"http://{host.address}:{ports[probe['port']]}{probe['path']}" for probe in probes]

@@ -15,21 +15,29 @@ orchestrator:
   pod: {}
 
 agents:
+  # An agent joins only jobs of three sites or more, unless `args` lowers its --min-sites.
   count: 4
-  # A Secret that you make, with the keys site-0.pem, site-1.pem and so on.
+  # You make a Secret for each site: this name and -0, with the key site-0.pem; then -1, and so on.
   secret: gradmesh-sites
   data:
-    # Any volume that holds site-0.csv, site-1.csv and so on, such as {configMap: {name: rows}}.
+    # Any volume that holds site-0.csv, site-1.csv and so on, of which each agent mounts its own.
+    # SITE stands for the site's name, so {secret: {secretName: rows-SITE}} is a Secret for each site.
     # With none, each agent reads rows.csv on a claim of its own, data-RELEASE-agent-N, which you make and fill.
     volume: {}
     extension: csv
     claim: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
   # The claim for each site's checkpoints and log of jobs.
   state: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
-  # More options for `gradmesh agent`, such as [--masked-only].
+  # Run only jobs that one of these operators signed, such as [alice, bob]. With none, any operator's.
+  operators: []
+  # Hold each job until `kubectl exec RELEASE-agent-N-0 -- gradmesh approvals` approves it.
+  approve: false
+  # More options for `gradmesh agent`, such as [--min-count=10].
   args: []
   resources: {requests: {cpu: 250m, memory: 256Mi}}
   pod: {}
+  # One site's own values for any of the five above, such as {site-2: {approve: true}}.
+  sites: {}
 
 networkPolicy:
   enabled: true
