@@ -1,10 +1,7 @@
 """An agent's answers to Mix, Sum and Gather, over its links."""
 
-import math
 import zlib
-from collections.abc import Callable, Iterable
-from functools import lru_cache
-from itertools import accumulate, pairwise
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,16 +9,16 @@ import numpy as np
 from gradmesh_agent.ledger import BrokenProtocol
 from gradmesh_agent.link import Link
 from gradmesh_agent.masks import Masker
+from gradmesh_agent.mixer import Mixer
 from gradmesh_agent.words import Words
 from gradmesh_agent.worker import Worker
 from gradmesh_core.arrays import Array
-from gradmesh_core.graphs.mesh import Place
+from gradmesh_core.graphs.mesh import Mesh, Place
 from gradmesh_core.protocol.records import as_record
 from gradmesh_core.protocol.requests import Gather, Sum
 from gradmesh_proto import codec
 from gradmesh_proto.v1.link_pb2 import Frame
 
-MIX = Frame.KIND_MIX
 SUM = Frame.KIND_SUM
 GATHER = Frame.KIND_GATHER
 ANSWER = Frame.KIND_ANSWER
@@ -32,47 +29,31 @@ class Exchange:
 
     def __init__(
         self,
+        mesh: Mesh,
         place: Place,
-        sites: int,
         links: dict[int, Link],
         masker: Masker,
         worker: Worker,
         wants_checkpoint: Callable[[], bool],
     ) -> None:
         self.index = place.index
-        self.sites = sites
+        self.sites = mesh.n
         self.masker = masker
         self.worker = worker
-        self.sources = [links.get(j) for j, _ in place.row]  # no link: this node itself
-        self.weights = np.array([weight for _, weight in place.row])
-        self.listeners = [links[j] for j in place.listeners]
+        self.mixer = Mixer(mesh, place, links, masker)
         self.children = [links[j] for j in place.children]
         self.parent = None if place.parent is None else links[place.parent]
         self.wants_checkpoint = wants_checkpoint
         self.checkpoint_due = False
         self.round = 0
 
-    async def mix(self, arrays: tuple[Array, ...]) -> Any:
-        """One message to each listener, then the weighted sum in the order of the nodes, piece by piece."""
+    def mix(self, arrays: tuple[Array, ...]) -> Awaitable[Any]:
         self.round += 1
-        mixed = np.concatenate(arrays, axis=None)
-        layout, spans = _shape(*[(array.shape, array.dtype) for array in arrays])
-        weights = self.weights.astype(mixed.dtype, copy=False)
-        at = 0
-        for own in self._send(self.listeners, mixed.data.cast("B"), kind=MIX, layout=layout):
-            heard = []
-            for link in self.sources:
-                heard.append(own if link is None else (await link.receive(MIX, self.round, layout))[1])
-                if link is not None and len(heard[-1]) != len(own):
-                    raise BrokenProtocol(link.neighbour, "its frame has the wrong size")
-            rows = np.frombuffer(b"".join(heard), mixed.dtype).reshape(len(heard), -1)
-            weights.dot(rows, out=mixed[at : (at := at + rows.shape[1])])
-        parts = [mixed[span].reshape(shape).astype(dtype, copy=False) for span, shape, dtype in spans]
-        return parts[0] if len(parts) == 1 else tuple(parts)
+        return self.mixer.mix(arrays, self.round)
 
     async def sum(self, request: Sum) -> Any:
         self.round += 1
-        layout, _ = _shape(*[(array.shape, request.wide) for array in request.arrays])
+        layout = zlib.crc32(repr([(array.shape, request.wide) for array in request.arrays]).encode())
         words = await self.worker.run(Words, request, self.masker)
         peak = 0.0 if request.peak is None else float(request.peak[0])
         for child in self.children:
@@ -129,20 +110,9 @@ class Exchange:
         except ValueError:
             raise BrokenProtocol(link.neighbour, "its message cannot be read") from None
 
-    def _send(self, links: Iterable[Link], data: bytes | memoryview, **fields: Any) -> list[bytes]:
-        """Queue a message on each link. Returns its pieces."""
-        sent = []
+    def _send(self, links: Iterable[Link], data: bytes | memoryview, **fields: Any) -> None:
+        """Queue a message on each link."""
         for payload, more in codec.pieces(data):
             frame = dict(fields, round=self.round, payload=payload, more=more)
             for link in links:
                 link.send(frame)
-            sent.append(payload)
-        return sent
-
-
-@lru_cache(maxsize=64)
-def _shape(*arrays: tuple[tuple[int, ...], Any]) -> tuple[int, list[tuple[slice, tuple[int, ...], Any]]]:
-    """From each array's shape and type: a checksum of them all, and where each lies when they are joined."""
-    ends = pairwise(accumulate((math.prod(shape) for shape, _ in arrays), initial=0))
-    spans = [(slice(*span), *array) for span, array in zip(ends, arrays, strict=True)]
-    return zlib.crc32(repr(arrays).encode()), spans

@@ -7,11 +7,12 @@ name adds the pair's stream and the later one subtracts it:
 
 With three or more sites, a site has two streams and nobody else knows both. Take any one party out of the
 ring and the rest are still a chain, so all that it can unmask is their total. A site's two partners together
-can unmask it.
+can unmask it. In gossip the same holds among the senders of each listener, with a stream for that listener.
 """
 
 import hashlib
 import json
+from collections.abc import Collection
 
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -19,27 +20,35 @@ from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algori
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from gradmesh_agent import fixed
+from gradmesh_agent.shares import Keystream
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import NetworkError
+from gradmesh_core.graphs.mesh import ring_partners
 from gradmesh_proto.security.identity import Identity
-from gradmesh_proto.security.mask_ring import partners
 
 Offer = tuple[bytes, bytes, bytes]  # public key, certificate, signature
+GOSSIP = 1 << 63  # a stream's number is this plus the listener's index or, below it, the count of sums so far
 
 
 class Masker:
     """One site's masks for one epoch of a job. Nothing here is ever stored, so no restart repeats a mask."""
 
-    def __init__(self, identity: Identity, job: str, epoch: int, names: list[str]) -> None:
+    def __init__(
+        self, identity: Identity, job: str, epoch: int, names: list[str], others: Collection[str] = ()
+    ) -> None:
+        """`others` are its partners in gossip."""
         if identity.name not in names or len(set(names)) != len(names):
             raise NetworkError(f"the job must name each site once, {identity.name} among them")
         self._identity = identity
-        self._partners = partners(names, identity.name)
+        self._sum_partners = ring_partners(names, identity.name)
+        self._partners = sorted({*self._sum_partners, *others} - {identity.name})
         terms = json.dumps(["gradmesh masks 1", job, epoch, sorted(names)])
         self._terms = hashlib.sha256(terms.encode()).digest()
         key = X25519PrivateKey.generate()
         self._key: X25519PrivateKey | None = key
-        self._streams: dict[str, CipherContext] = {}
+        self._keys: dict[str, bytes] = {}
+        self._streams: dict[str, CipherContext] = {}  # for sums
+        self._gossip_streams: set[tuple[str, int]] = set()  # given out so far
         self._count = 0
         public = key.public_key().public_bytes_raw()
         self.offer: Offer = (public, identity.certificate, identity.sign(self._terms + public))
@@ -50,23 +59,32 @@ class Masker:
         self._key = None
         if key is None:
             raise NetworkError(f"{self._identity.name} was offered mask keys twice in one epoch")
-        streams = {}
+        keys = {}
         for offer in offers:
             name = self._author(offer, revoked)
-            if name in streams:
+            if name in keys:
                 raise NetworkError(f"{name} offered {self._identity.name} two mask keys")
-            streams[name] = self._stream(key, name, offer[0])
-        if missing := [name for name in self._partners if name not in streams]:
+            keys[name] = self._shared_key(key, name, offer[0])
+        if missing := [name for name in self._partners if name not in keys]:
             raise NetworkError(f"{self._identity.name} has no mask key from {' or '.join(missing)}")
-        self._streams = streams
+        self._keys = keys
+        self._streams = {name: _stream(keys[name], bytes(8)) for name in self._sum_partners}
+
+    def gossip_stream(self, partner: str, listener: int) -> tuple[int, Keystream]:
+        """The sign and the stream that this site and `partner` use in all that they send to `listener`."""
+        if (partner, listener) in self._gossip_streams:
+            raise NetworkError(f"{self._identity.name} was told to use one mask twice")
+        self._gossip_streams.add((partner, listener))
+        stream = _stream(self._keys[partner], (GOSSIP + listener).to_bytes(8, "big"))
+        return 1 if self._identity.name < partner else -1, lambda size: stream.update(bytes(size))
 
     def mask(self, words: Array) -> None:
         """Mask `words` in place. Every site must call this equally often: the n-th calls cancel."""
-        if len(self._streams) != len(self._partners):
+        if len(self._keys) != len(self._partners):
             raise RuntimeError("nothing can be masked before the partners' keys are accepted")
         self._count += 1
         for name, stream in self._streams.items():
-            stream.reset_nonce(self._count.to_bytes(8, "big") + bytes(8))  # the low half counts blocks
+            stream.reset_nonce(self._count.to_bytes(8, "big") + bytes(8))
             apply = fixed.add if self._identity.name < name else fixed.subtract
             for part in fixed.chunks(words):
                 chunk = words[part]
@@ -84,16 +102,20 @@ class Masker:
         elif author.serial in revoked:
             fault = "has a revoked certificate"
         elif author.name not in self._partners:
-            fault = "is not its neighbour in name order"
+            fault = "is not its partner in this job"
         else:
             return author.name
         raise NetworkError(f"{self._identity.name} refused a mask key: {author.name} {fault}")
 
-    def _stream(self, key: X25519PrivateKey, name: str, public: bytes) -> CipherContext:
+    def _shared_key(self, key: X25519PrivateKey, name: str, public: bytes) -> bytes:
         try:
             secret = key.exchange(X25519PublicKey.from_public_bytes(public))
         except ValueError as error:
             raise NetworkError(f"{name} offered {self._identity.name} an unusable mask key") from error
         pair = json.dumps(sorted([(name, public.hex()), (self._identity.name, self.offer[0].hex())]))
-        shared = HKDF(hashes.SHA256(), 32, salt=self._terms, info=pair.encode()).derive(secret)
-        return Cipher(algorithms.AES(shared), modes.CTR(bytes(16))).encryptor()
+        return HKDF(hashes.SHA256(), 32, salt=self._terms, info=pair.encode()).derive(secret)
+
+
+def _stream(key: bytes, number: bytes) -> CipherContext:
+    """The counter's high half is the stream's number, and its low half counts blocks."""
+    return Cipher(algorithms.AES(key), modes.CTR(number + bytes(8))).encryptor()

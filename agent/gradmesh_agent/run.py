@@ -17,12 +17,14 @@ from gradmesh_agent.context import AgentContext
 from gradmesh_agent.exchange import Exchange
 from gradmesh_agent.link import Link
 from gradmesh_agent.masks import Masker
+from gradmesh_agent.row_memory import StoredRows
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import GradmeshError, NetworkError, at_site
 from gradmesh_core.graphs.mesh import Mesh, Place
 from gradmesh_core.jobs import kinds
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.protocol.records import as_record
 from gradmesh_core.protocol.requests import Check, Done, Mix, Routine, Sum, advance
 from gradmesh_proto import codec
 from gradmesh_proto.security.identity import Principal, principal
@@ -71,8 +73,8 @@ class Run:
         """Check the job against the site's rules, and start to open its links."""
         context = self.context
         name = self.context.identity.name
-        self.mesh = Mesh(**json.loads(prepare.mesh))
-        self.place = Place(**json.loads(prepare.place))
+        self.mesh = as_record(json.loads(prepare.mesh), Mesh)
+        self.place = as_record(json.loads(prepare.place), Place)
         with at_site(name):
             self._partners = context.consent.admit(prepare, self.mesh.names, context.revoked)
             self.spec = Spec.of(json.loads(prepare.spec))
@@ -106,8 +108,9 @@ class Run:
     async def _train(self, prepare: pb.Prepare) -> Result:
         context = self.context
         name = self.context.identity.name
-        min_count = context.site.policy.min_count
-        terms = json.dumps([json.loads(prepare.spec), self.mesh.names, min_count], sort_keys=True)
+        policy = context.site.policy
+        memory = StoredRows(context.state, self.job, self.mesh.names)
+        terms = json.dumps([json.loads(prepare.spec), self.mesh.names, policy.min_count], sort_keys=True)
         sites: dict[str, Any] = {}  # the only reference to the table, which set-up lets go
         with at_site(name):
             sites[name], digest = await context.worker.run_blocking(
@@ -115,8 +118,10 @@ class Run:
             )
             checkpoints = await context.worker.run_blocking(Checkpoints, context.state, self.job, digest)
             sound = await context.worker.run_blocking(checkpoints.sound)
+            secret = await context.worker.run_blocking(memory.secret) if policy.standing else 0
         self.rows = int(getattr(sites[name], "rows", 0) or 0)
-        masker = Masker(context.identity, self.job, self.epoch, self.mesh.names)
+        names = self.mesh.names
+        masker = Masker(context.identity, self.job, self.epoch, names, self.place.mask_partners(names))
         offer = pb.MaskOffer(key=masker.offer[0], certificate=masker.offer[1], signature=masker.offer[2])
         self._say(
             ready=pb.Ready(job=self.job, epoch=self.epoch, checkpoints=sound, offer=offer, rows=self.rows)
@@ -136,10 +141,17 @@ class Run:
             context.worker.expect_slow(40)  # set-up's quick steps say nothing of the first gradient
         timer = CheckpointTimer(self.spec.checkpoint_every, seconds)
         links = {j: self.links[self.mesh.names[j]] for j in self.place.neighbours}
-        exchange = Exchange(self.place, self.mesh.n, links, masker, context.worker, timer.is_due)
-        site = context.site
+        exchange = Exchange(self.mesh, self.place, links, masker, context.worker, timer.is_due)
+        methods = context.site.methods
         routine = kinds.run(
-            self.spec, self.mesh, sites, methods=site.methods, policy=site.policy, saved=saved
+            self.spec,
+            self.mesh,
+            sites,
+            methods=methods,
+            policy=policy,
+            secret=secret,
+            memories=[memory] if policy.standing else [],
+            saved=saved,
         )
         del saved  # its arrays are freed as the run replaces them
         result = await self._drive(routine, exchange, checkpoints, timer)

@@ -14,26 +14,24 @@ from gradmesh_core.data.readers import read
 from gradmesh_core.data.table import Table, Text, key
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.data_plan import reading
-from gradmesh_core.jobs.policy import Policy
+from gradmesh_core.jobs.policy import STANDING, Policy
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.node import Method
 from gradmesh_core.objectives.functions import FUNCTIONS
 from gradmesh_core.objectives.user_code import plug_in
 from gradmesh_core.wording import listed
 
-DEFAULT_POLICY = Policy(min_count=5, min_sites=2)
-
 
 @dataclass(frozen=True)
 class Site:
     source: Callable[[], Any]  # gives what `read`, or a plug-in objective, takes; called for every run
-    policy: Policy = DEFAULT_POLICY
+    policy: Policy = STANDING
     columns: tuple[str, ...] = ()  # the only ones that a job can see; empty for all
     objectives: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     methods: Mapping[str, Method] = field(default_factory=dict)
 
     def admit(self, spec: Spec, sites: int) -> None:
-        self.policy.admit(spec, sites)
+        self.policy.check_sites(sites)
         if spec.objective not in (None, *FUNCTIONS, *self.objectives):
             known = listed([*FUNCTIONS, *self.objectives], 20)
             raise InputError(f"it has no objective {spec.objective!r:.60}; it has {known} (see --plugin)")

@@ -9,7 +9,8 @@ from gradmesh_agent import fixed
 from gradmesh_agent.masks import Masker
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import NetworkError
-from gradmesh_core.protocol.requests import NARROW_WORD, WIDE_WORD, Sum
+from gradmesh_core.protocol.requests import Sum
+from gradmesh_core.protocol.wire import NARROW_WORD, WIDE_WORD
 
 
 class Words:

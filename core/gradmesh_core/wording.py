@@ -62,8 +62,17 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
-def rows_of(count: float) -> str:
-    return f"{int(count):,} row{'' if count == 1 else 's'}"
+def count_of(count: float, min_count: int = 1) -> str:
+    """A count that a site's `min_count` may hide.
+
+    >>> count_of(1234, 5), count_of(2, 5)
+    ('1,234', 'under 5')
+    """
+    return f"under {min_count}" if 0 < count < min_count else f"{int(count):,}"
+
+
+def rows_of(count: float, min_count: int = 1) -> str:
+    return f"{count_of(count, min_count)} row{'' if count == min_count == 1 else 's'}"
 
 
 def printable(text: str) -> str:

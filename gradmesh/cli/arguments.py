@@ -108,7 +108,7 @@ def setting(parser: Any, flag: str, help: str, *, required: bool = False, **opti
     """A service option, which also comes from its GRADMESH_* variable."""
     variable = "GRADMESH_" + flag.removeprefix("--").replace("-", "_").upper()
     if value := os.environ.get(variable):
-        if options.get("action") == "store_true":
+        if options.get("action") in ("store_true", argparse.BooleanOptionalAction):
             if value.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
                 raise InputError(f"{variable} must be true or false, not {value!r}")
             options["default"] = value.lower() in ("1", "true", "yes", "on")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from gradmesh.cli.arguments import Commands, add_connection, command, count, setting, typed
 from gradmesh.local.launcher import BLAS_THREADS
 from gradmesh_core.errors import InputError, at_site
-from gradmesh_core.jobs.options import several, text
+from gradmesh_core.jobs.options import number, several, text
 
 if TYPE_CHECKING:
     import ssl
@@ -62,7 +62,7 @@ def register(commands: Commands) -> None:
         default=5,
     )
     setting(
-        rules, "--min-sites", "the fewest sites in a job (default: 2)", metavar="N", type=count, default=2
+        rules, "--min-sites", "the fewest sites in a job (default: 3)", metavar="N", type=count, default=3
     )
     setting(
         rules,
@@ -75,8 +75,17 @@ def register(commands: Commands) -> None:
     setting(
         rules,
         "--masked-only",
-        "refuse gossip, which shows neighbours this site's gradient",
-        action="store_true",
+        "refuse gossip on a graph where one site could isolate another's gradient (default: on)",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+    )
+    setting(
+        rules,
+        "--parameters-per-row",
+        "the largest model of the sites' tables (default: 0.33)",
+        metavar="X",
+        type=typed(number(0, above=True)),
+        default=0.33,
     )
 
 
@@ -147,7 +156,7 @@ def _agent(args: argparse.Namespace) -> None:
     if not args.data and not objectives:
         raise InputError("give --data FILE, the site's rows")
     identity = Identity.load(args.identity, "agent")
-    policy = Policy(args.min_count, args.min_sites, args.masked_only)
+    policy = Policy(args.min_count, args.min_sites, args.masked_only, args.parameters_per_row, standing=True)
     site = Site(lambda: args.data, policy, args.columns, objectives, methods)
     if not objectives:  # a plug-in's data may be anything
         with at_site(identity.name):
@@ -182,8 +191,8 @@ def _serve(service: Coroutine[Any, Any, None]) -> None:
 
     async def until_told() -> None:
         task = asyncio.ensure_future(service)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
         with contextlib.suppress(asyncio.CancelledError):
             await task
         sys.stderr.flush()

@@ -26,7 +26,9 @@ def in_words(spec: Spec, columns: Sequence[str]) -> dict[str, Any]:
     """
     about = {item.name: item.metadata.get("help", "") for item in fields(spec)}
     method, gossips = _method(spec)
-    gossip = ". In every round, its parameters and gradients go into the average that its neighbours take"
+    gossip = (
+        ". In every round, its parameters and gradients go, masked, into the average that its neighbours take"
+    )
     return {
         "model": _model(spec),
         "columns": _columns(spec, columns),

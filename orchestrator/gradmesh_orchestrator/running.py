@@ -9,13 +9,13 @@ import numpy as np
 from gradmesh_core.graphs import build
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.gossip.mixing import is_repeated
 from gradmesh_core.methods.measures import COLUMNS, thinned
 from gradmesh_core.wording import listed
 from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.members import Member
 from gradmesh_orchestrator.store import Job
 from gradmesh_proto import codec
-from gradmesh_proto.security.mask_ring import partners
 from gradmesh_proto.service import one_line
 from gradmesh_proto.v1 import control_pb2 as pb
 
@@ -33,7 +33,8 @@ class Running:
         self.clock = clock
         self.spec = Spec.of(job.spec)
         self.network = build(job.sites, self.spec.topology, self.spec.weights, self.spec.seed, job.closed)
-        self.root = next(name for i, name in enumerate(job.sites) if self.network.place(i).parent is None)
+        self.root = job.sites[self.network.mesh.root]
+        self._mesh = self.network.mesh_on_agents(is_repeated(self.spec.mixing))
         self.ready: dict[str, pb.Ready] = {}
         self.started = True  # assumed after our own restart, until a site's Hello says otherwise
         self.curve: list[dict[str, float]] = []
@@ -64,7 +65,7 @@ class Running:
         self.futile_epochs += 1
         # A site is sent only its own place in the graph, as the whole graph may be large.
         spec = json.dumps({name: value for name, value in job.spec.items() if name != "topology"})
-        mesh = json.dumps(asdict(self.network.mesh))
+        mesh = json.dumps(asdict(self._mesh))
         asked = {"operator": job.operator, "signed": job.signature()}
         for i, name in enumerate(names):
             place = self.network.place(i)
@@ -77,9 +78,9 @@ class Running:
         """Hand each site its partners' mask keys. Returns the checkpoint to go back to."""
         common = set.intersection(*(set(ready.checkpoints) for ready in self.ready.values()))
         checkpoint = max(common, default=None)
-        names = sorted(self.job.sites)
-        for name in names:
-            offers = [self.ready[other].offer for other in partners(names, name)]
+        names = self.job.sites
+        for i, name in enumerate(names):
+            offers = [self.ready[other].offer for other in self.network.place(i).mask_partners(names)]
             start = pb.Start(job=self.job.id, epoch=self.job.epoch, checkpoint=checkpoint, offers=offers)
             self.members[name].send(start=start)
         self.started = True

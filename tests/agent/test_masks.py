@@ -14,9 +14,9 @@ from gradmesh_agent import fixed
 from gradmesh_agent.masks import Masker
 from gradmesh_core import limits
 from gradmesh_core.errors import NetworkError
+from gradmesh_core.graphs.mesh import ring_partners as partners
 from gradmesh_proto.security.authority import Authority
 from gradmesh_proto.security.identity import Identity
-from gradmesh_proto.security.mask_ring import partners
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 widths = pytest.mark.parametrize("limbs", [2, 6])

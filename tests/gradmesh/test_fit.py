@@ -75,8 +75,12 @@ VARIANTS = [
 @pytest.mark.parametrize(
     "job",
     [
-        *(variant | {"topology": graph} for variant in VARIANTS for graph in ("path", "exponential")),
-        {"algorithm": "gt", "mixing": "chebyshev", "topology": "path"},
+        *(
+            variant | {"topology": graph}
+            for variant in VARIANTS
+            for graph in ("path", "exponential", "ring", "complete")
+        ),
+        *({"algorithm": "gt", "mixing": "chebyshev", "topology": graph} for graph in ("path", "ring")),
     ],
     ids=lambda job: " ".join(map(str, job.values())),
 )
@@ -86,9 +90,9 @@ def test_every_method_gives_the_simulators_iterates_over_grpc(federation, shards
     simulated = run([], nodes=5, **job) if "objective" in job else run(shards, **job)
     assert (real.status, real.rounds) == ("completed", simulated.rounds)
     np.testing.assert_allclose(real.parameters, simulated.parameters, atol=1e-9, rtol=0)
-    np.testing.assert_allclose(
-        real.history, simulated.history, atol=1e-9, rtol=1e-9
-    )  # the agreement error too
+    for name, values in simulated.trace.items():
+        if name != "bytes":  # agents send masked words, and count those
+            np.testing.assert_allclose(real.trace[name], values, atol=1e-9, rtol=1e-9, err_msg=name)
 
 
 def test_arrays_larger_than_a_message_travel_whole(federation):

@@ -168,8 +168,8 @@ def test_a_fault_over_grpc_reads_the_same_and_leaves_no_process(sites, gradient,
 def test_standing_agents_run_only_their_own_plugins_for_a_client(files, sites, tmp_path):
     with Standing(tmp_path) as hub, gradmesh.Client(hub.pki / "alice.pem", hub.address) as client:
         hub.add_all(files, "--plugin", f"huber={HUBER}:Huber", "--plugin", f"ed={DIFFUSION}:exact_diffusion")
-        job = client.submit(agents=3, objective="huber", algorithm="ed", topology="path")
-        local = gradmesh.fit(sites, algorithm=exact_diffusion, topology="path")
+        job = client.submit(agents=3, objective="huber", algorithm="ed")
+        local = gradmesh.fit(sites, algorithm=exact_diffusion)
         assert_array_equal(client.result(job).parameters, local.parameters)
         assert_allclose(local.parameters, pooled(sites), atol=1e-6)
         assert client.status(job)["state"] == "converged"

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from gradmesh_core.graphs.mesh import ring_partners as partners
 from gradmesh_core.wording import Message, option
-from gradmesh_proto.security.mask_ring import partners
 from gradmesh_proto.service import pack_message, unpack_message
 
 

@@ -51,8 +51,9 @@ def _reading_notes(sites: dict[str, Description]) -> list[str]:
         for note in site.notes:
             where.setdefault(note, []).append(name)
     notes = [f"{listed(names)}: {note}" for note, names in where.items()]
+    min_count = max(site.site_min_count for site in sites.values())
     if unlabelled := sum(site.unlabelled for site in sites.values()):
-        notes.append(f"{rows_of(unlabelled)} with no target left out")
+        notes.append(f"{rows_of(unlabelled, min_count)} with no target left out")
     return notes
 
 

@@ -39,6 +39,20 @@ class Counts:
         target = _count(table, shard.target, labels, layout.matching)
         return cls(target, columns, *_count_matrix(table, layout))
 
+    def capped(self, layout: Layout) -> "Counts":
+        """Just enough to tell which columns stay, and which have gaps: a count of values stops at K."""
+        k = layout.min_count
+
+        def cap(column: ColumnCounts) -> ColumnCounts:
+            return ColumnCounts(np.minimum(column.named, k), min(column.other, k), column.missing)
+
+        # The count of a constant column tells of nothing but its gaps.
+        columns = [
+            own if agreed.constant else cap(own)
+            for agreed, own in zip(layout.columns, self.columns, strict=True)
+        ]
+        return Counts(cap(self.target), columns, np.minimum(self.matrix, k), self.matrix_missing)
+
     def packed(self) -> Array:
         """As one vector, to be summed."""
         parts = [[*column.named, column.other, column.missing] for column in (self.target, *self.columns)]

@@ -101,3 +101,4 @@ class Selection(Struct, frozen=True):
     rows: list[int]  # at each site
     notes: list[str]
     class_rows: list[int] = []  # in each of the family's classes; for a binary one, those that are 0 and 1
+    left_out: list[str] = []  # those of the notes that are about columns and labels, not rows

@@ -11,7 +11,7 @@ from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.table import key
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
-from gradmesh_core.wording import listed, option, rows_of
+from gradmesh_core.wording import count_of, listed, option, rows_of
 
 
 def select(plan: DataPlan, layout: Layout, total: Array) -> Selection:
@@ -33,7 +33,7 @@ def select(plan: DataPlan, layout: Layout, total: Array) -> Selection:
             continue
         if column.levels is None:
             features.append(Feature(column.name, matching=column.matching))
-        elif merged := _merge_levels(plan, column, own, layout.min_count, merges):
+        elif merged := _merge_levels(plan, column, own, layout, merges):
             feature, shares[column.name] = merged
             features.append(feature)
         else:
@@ -44,10 +44,12 @@ def select(plan: DataPlan, layout: Layout, total: Array) -> Selection:
     kept = _matrix_columns(plan, layout, counts.matrix, notes)
     if layout.matrix_has_gaps:
         gaps |= {str(j + 1): int(counts.matrix_missing[j]) for j in kept[counts.matrix_missing[kept] > 0]}
+    left_out = list(notes)
     if not (gaps and complete_rows):  # or else the levels are merged again, in the rows that stay
         notes += merges
     if not complete_rows and (imputed := sum(gaps.values())):
-        notes.append(f"{imputed:,} missing cell{'' if imputed == 1 else 's'} imputed")
+        shown = count_of(imputed, layout.site_min_count)
+        notes.append(f"{shown} missing cell{'' if shown == '1' else 's'} imputed")
     encoding = Encoding(
         target=layout.target,
         family=layout.family,
@@ -64,7 +66,7 @@ def select(plan: DataPlan, layout: Layout, total: Array) -> Selection:
     )
     sizes = _class_sizes(layout, counts.target, positive)
     class_rows = sizes[sizes > 0].astype(int).tolist() if labels else []
-    return Selection(encoding, shares, gaps, layout.rows, notes, class_rows)
+    return Selection(encoding, shares, gaps, layout.rows, notes, class_rows, left_out)
 
 
 def _why_left_out(column: AgreedColumn, counts: ColumnCounts, layout: Layout, complete_rows: bool) -> str:
@@ -72,6 +74,8 @@ def _why_left_out(column: AgreedColumn, counts: ColumnCounts, layout: Layout, co
     if column.levels is None and not counts.other:
         return "it is empty or all zero"
     if column.levels is None and counts.other < min_count:
+        if counts.other < layout.site_min_count:
+            return f"non-zero in under {rows_of(min_count)}"
         return f"non-zero in only {rows_of(counts.other)}, under {min_count}"
     if column.levels is not None and not (counts.named >= min_count).any():
         return f"no value occurs {min_count} times at any site"
@@ -88,12 +92,12 @@ def _matrix_columns(plan: DataPlan, layout: Layout, non_zero: Array, notes: list
     wanted[[int(name) - 1 for name in taken if name.isdecimal() and 1 <= int(name) <= layout.width]] = False
     rare = np.flatnonzero(wanted & (non_zero < layout.min_count))
     if len(rare):
-        notes.append(f"{_numbered(rare)} left out: non-zero in under {rows_of(layout.min_count)}")
+        notes.append(f"{numbered(rare)} left out: non-zero in under {rows_of(layout.min_count)}")
     wanted[rare] = False
     return np.flatnonzero(wanted).astype(np.int32)
 
 
-def _numbered(columns: Array) -> str:
+def numbered(columns: Array) -> str:
     shown = ", ".join(str(position + 1) for position in columns[:5])
     more = f" and {len(columns) - 5:,} more" if len(columns) > 5 else ""
     return f"column{'s' if len(columns) > 1 else ''} {shown}{more}"
@@ -146,9 +150,10 @@ def _refuse_small_classes(layout: Layout, counts: ColumnCounts, positive: list[s
 
 
 def _merge_levels(
-    plan: DataPlan, column: AgreedColumn, counts: ColumnCounts, min_count: int, notes: list[str]
+    plan: DataPlan, column: AgreedColumn, counts: ColumnCounts, layout: Layout, notes: list[str]
 ) -> tuple[Feature, list[float]] | None:
     """The feature and the share of rows in each of its indicators; None if it is constant."""
+    min_count = layout.min_count
     name = column.name
     named = column.levels or []
     filled = counts.named.sum() + counts.other
@@ -160,7 +165,8 @@ def _merge_levels(
         merged_into[level] = into = level if size >= min_count else commonest
         sizes[into] = sizes.get(into, 0) + size
         if size and into != MISSING:
-            notes.append(f"column {name}: {level[1:-1]} values, in {rows_of(size)}, count as {into}")
+            rows = rows_of(size, layout.site_min_count)
+            notes.append(f"column {name}: {level[1:-1]} values, in {rows}, count as {into}")
     if len(sizes) == 1:
         return None
     asked = next((level for other, level in plan.baseline.items() if key(other) == key(name)), first)

@@ -3,7 +3,7 @@
 Leaving out incomplete rows takes one Sum more.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.agree import agree
-from gradmesh_core.data.complete import keep_complete_rows
+from gradmesh_core.data.complete import count_again, keep_complete_rows
 from gradmesh_core.data.counts import Counts
 from gradmesh_core.data.describe import EXAMINED_WIDTH, describe
 from gradmesh_core.data.encoding import Encoding
@@ -40,6 +40,7 @@ class Agreement:
     warnings: list[str] = field(default_factory=list)  # what is legal, but suspect
     imputed: bool = False  # whether any missing cell was filled in
     class_rows: list[int] = field(default_factory=list)  # as in `Selection`
+    site_min_count: int = 1  # as in `Layout`
 
     def without(self, unwanted: Array, why: str) -> "Agreement":
         """Leave out the columns where `unwanted` is true, and say why."""
@@ -57,20 +58,33 @@ class Agreement:
         )
 
 
-def set_up(plan: DataPlan, names: list[str], shards: dict[str, Shard]) -> Routine[Agreement]:
-    """`names` has every site, and `shards` the local ones, which lose the rows that the job cannot use."""
+def agree_on_layout(plan: DataPlan, names: list[str], shards: dict[str, Shard]) -> Routine[Layout]:
+    """`names` has every site, and `shards` the local ones."""
     descriptions = []
     for name, shard in shards.items():
         with at_site(name):
             descriptions.append(describe(shard, plan))
-    layout: Layout = yield Gather(descriptions, partial(agree, plan, names), item=Description, reply=Layout)
+    return (yield Gather(descriptions, partial(agree, plan, names), item=Description, reply=Layout))
 
-    counts = sum((Counts.of(shard, layout).packed() for shard in shards.values()), np.zeros(1))
-    selection: Selection = yield Sum(counts[None], then=partial(select, plan, layout), reply=Selection)
-    del counts  # it is as long as the matrix is wide
 
+def set_up(plan: DataPlan, names: list[str], shards: dict[str, Shard], layout: Layout) -> Routine[Agreement]:
+    """Where no site has rules. The shards lose the rows that the job cannot use."""
+    selection = yield from select_columns(plan, layout, (Counts.of(own, layout) for own in shards.values()))
     if selection.gaps and plan.complete_rows(layout.family):
-        selection = yield from keep_complete_rows(plan, names, shards, layout, selection)
+        layout = keep_complete_rows(plan, shards, layout, selection)
+        selection = yield from count_again(plan, names, shards, layout, selection)
+    return (yield from measure(plan, names, shards, layout, selection))
+
+
+def select_columns(plan: DataPlan, layout: Layout, counts: Iterable[Counts]) -> Routine[Selection]:
+    total = sum((own.packed() for own in counts), np.zeros(1))
+    return (yield Sum(total[None], then=partial(select, plan, layout), reply=Selection))
+
+
+def measure(
+    plan: DataPlan, names: list[str], shards: dict[str, Shard], layout: Layout, selection: Selection
+) -> Routine[Agreement]:
+    """The means and deviations of the columns that stay."""
     encoding = selection.encoding
     numbers = {}
     for index, name in enumerate(names):
@@ -119,6 +133,7 @@ def _with_moments(layout: Layout, selection: Selection, mean: Array, deviation: 
         rows=selection.rows,
         notes=[*layout.notes, *selection.notes],
         class_rows=selection.class_rows,
+        site_min_count=layout.site_min_count,
         warnings=list(layout.warnings),
         imputed=bool(selection.gaps),
     )

@@ -29,6 +29,7 @@ class Shard:
     """The rows that a site trains on, those that it holds out, and what it left out."""
 
     train: Table
+    positions: Array  # of its rows in the site's table
     holdout: Table | None
     target: str
     absent: list[str]  # of the columns that the job mentions
@@ -55,6 +56,7 @@ class Shard:
         train, held_out = _hold_out(np.flatnonzero(labelled), y, plan, index)
         return cls(
             train=used if len(train) == used.rows else used.take(train),
+            positions=train,
             holdout=used.take(held_out) if len(held_out) else None,
             target=target,
             absent=[name for name in plan.mentioned if find(table, name) is None],
@@ -68,8 +70,8 @@ class Shard:
 
     def complete(self, columns: list[str], plan: DataPlan) -> "Shard":
         """Only the rows that have a value in each of these columns."""
-        train = _complete(self.train, columns)
-        if not train.rows:
+        is_complete = _is_complete(self.train, columns)
+        if not is_complete.any():
             gaps = {name: is_missing(require(self.train, name)).sum() for name in columns}
             worst = sorted(filter(gaps.get, columns), key=lambda name: -gaps[name])
             worst = [name for name in worst if 2 * gaps[name] > self.train.rows] or worst
@@ -77,9 +79,13 @@ class Shard:
                 f"no row has all its cells filled, for lack of {listed(worst, 20)}; " + option("drop")
                 + " such columns, or give " + option("missing") + " impute, which gives no standard errors"
             )  # fmt: skip
-        holdout = self.holdout and _complete(self.holdout, columns)
-        _check_sizes(train.rows, holdout.rows if holdout else 0, plan)
-        return replace(self, train=train, holdout=holdout if holdout and holdout.rows else None)
+        holdout = self.holdout and _rows_where(self.holdout, _is_complete(self.holdout, columns))
+        _check_sizes(int(is_complete.sum()), holdout.rows if holdout else 0, plan)
+        return replace(self.keeping(is_complete), holdout=holdout if holdout and holdout.rows else None)
+
+    def keeping(self, stays: Array) -> "Shard":
+        """Only the training rows where `stays` is true."""
+        return replace(self, train=_rows_where(self.train, stays), positions=self.positions[stays])
 
     def scorable(self, encoding: Encoding, plan: DataPlan) -> "Shard":
         """Without the held-out rows whose label no complete row has, so that the model lacks it."""
@@ -117,11 +123,15 @@ def _target_spelling(table: Table, target: str, plan: DataPlan) -> dict[str, Tex
     return {}
 
 
-def _complete(table: Table, columns: list[str]) -> Table:
+def _is_complete(table: Table, columns: list[str]) -> Array:
     complete = np.ones(table.rows, dtype=bool)
     for name in columns:
         complete &= ~is_missing(require(table, name))
-    return table if complete.all() else table.take(np.flatnonzero(complete))
+    return complete
+
+
+def _rows_where(table: Table, stays: Array) -> Table:
+    return table if stays.all() else table.take(np.flatnonzero(stays))
 
 
 def _hold_out(rows: Array, y: Array | Text, plan: DataPlan, index: int) -> tuple[Array, Array]:

@@ -34,6 +34,7 @@ class Family(ABC):
 
     classifies = False  # the target is labels, not numbers
     binary = False  # some of those labels count as 1, and the rest as 0
+    score_bins = 0  # `tally` ends with two histograms of the score, for the 0s and the 1s, of so many bins
     constant_curvature = False  # the Hessian is the same at every point
     can_separate = True  # the likelihood may have no maximum
     can_be_overdispersed = False  # its variance is fixed by its mean, which the data may belie

@@ -10,6 +10,7 @@ BINS = 4096  # of the score, for the AUC; rows that share a bin count as tied
 
 class Logistic(Classifier):
     binary = True
+    score_bins = BINS
 
     def loss(self, s: Array, y: Array) -> Array:
         return np.log1p(np.exp(-np.abs(s))) + (np.maximum(s, 0) - y * s)
@@ -44,7 +45,7 @@ class Logistic(Classifier):
 
     def scores(self, totals: Array, unit: float) -> dict[str, float]:
         found = super().scores(totals, unit)
-        zeros, ones = totals[-2 * BINS :].reshape(2, BINS)
+        zeros, ones = totals[3:].reshape(2, -1)  # neighbouring bins may have been merged
         if pairs := zeros.sum() * ones.sum():
             found["auc"] = float(ones @ (np.cumsum(zeros) - zeros / 2) / pairs)
         return found

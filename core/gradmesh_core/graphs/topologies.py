@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterator
 from itertools import count, islice
 
 import numpy as np
@@ -16,18 +16,17 @@ TOPOLOGIES = (
     *("random[:P]", "geometric[:R]", "expander[:DEGREE]", "directed-ring", "exponential"),
 )
 DEGREE = 4  # of the default expander
+EXPANDER_TRIES = 3
 
 
-def named_graph(topology: str, n: int, seed: int, closed: Collection[int]) -> tuple[str, Graph]:
-    """The graph, and its name once `auto` has chosen."""
+def named_graph(topology: str, n: int, seed: int) -> tuple[str, Graph]:
+    """The graph and its usual name, for any topology but `auto`."""
     import networkx as nx
 
     rng = random.Random(seed)
     kind, colon, text = topology.partition(":")
     number = _parameter(topology, text) if colon else None
     match kind, number:
-        case "auto", None:
-            return _auto(n, rng, set(closed))
         case "ring", None:
             graph = nx.cycle_graph(n)
         case "path", None:
@@ -76,24 +75,34 @@ def _parameter(topology: str, text: str) -> float:
     return number
 
 
-def _auto(n: int, rng: random.Random, closed: set[int]) -> tuple[str, Graph]:
-    """An expander. If it links two closed nodes, the listening nodes form it and the rest join them."""
+def automatic_graphs(n: int, seed: int, closed: set[int]) -> Iterator[tuple[str, Graph]]:
+    """What `auto` may pick, by name, the most wanted first: expanders, and then the densest graph there is.
+
+    No link may join two closed nodes. Where one would, the listening nodes form the expander, and the rest
+    join it.
+    """
     import networkx as nx
 
-    graph = _expander(n, DEGREE, rng)
+    rng = random.Random(seed)
     listening = [i for i in range(n) if i not in closed]
-    if not listening or not any(i in closed and j in closed for i, j in graph.edges):
-        return "complete" if n <= DEGREE + 1 else "expander", graph
-    graph = nx.empty_graph(n)
-    graph.add_edges_from(
-        (listening[i], listening[j]) for i, j in _expander(len(listening), DEGREE, rng).edges
-    )
-    links_each = min(len(listening), 3)
-    for turn, i in enumerate(sorted(closed)):
+    for _ in range(EXPANDER_TRIES):
+        graph = _expander(n, DEGREE, rng)
+        if not listening or not any(i in closed and j in closed for i, j in graph.edges):
+            yield "complete" if n <= DEGREE + 1 else "expander", graph
+            continue
+        graph = nx.empty_graph(n)
         graph.add_edges_from(
-            (i, listening[(turn * links_each + k) % len(listening)]) for k in range(links_each)
+            (listening[i], listening[j]) for i, j in _expander(len(listening), DEGREE, rng).edges
         )
-    return "auto", graph
+        links_each = min(len(listening), 3)
+        for turn, i in enumerate(sorted(closed)):
+            graph.add_edges_from(
+                (i, listening[(turn * links_each + k) % len(listening)]) for k in range(links_each)
+            )
+        yield "auto", graph
+    graph = nx.empty_graph(n)
+    graph.add_edges_from((i, j) for i in listening for j in range(n) if i != j)
+    yield "complete" if len(closed) < 2 else "auto", graph
 
 
 def _lattice(n: int, wrap: bool) -> Graph:

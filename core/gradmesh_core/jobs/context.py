@@ -1,11 +1,12 @@
 """What every kind of job is given, and the checkpoint that it keeps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct, field
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.disclosure.differencing import RowMemory
 from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.jobs.spec import Spec
@@ -35,6 +36,13 @@ class Job:
     methods: Mapping[str, Method]  # the plug-ins at hand
     state: Checkpoint
     saved: Checkpoint | State | None = None  # to resume from; a State is a checkpoint of version 1
+    secret: int = 0  # the site's, which joins the seed wherever rows are drawn; 0 for none
+    memories: Sequence[RowMemory] = ()  # of each local site, if it has rules
+
+    @property
+    def sample_seed(self) -> int:
+        """For batches and holdouts. With a secret, no other party can tell which rows they hold."""
+        return self.spec.seed + (self.secret << 64)
 
     @property
     def local_nodes(self) -> list[int]:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from msgspec import structs
 
 from gradmesh_core import VERSION
 from gradmesh_core.arrays import Array
 from gradmesh_core.jobs.choice import NEWTON_SIZE, check_algorithm
 from gradmesh_core.jobs.context import Job
+from gradmesh_core.jobs.holdout import score_holdout
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.plan import Plan, resolve
 from gradmesh_core.jobs.problem import Problem, build_problem
@@ -109,7 +109,7 @@ def _assess(job: Job, problem: Problem, trained: Trained, result: Result) -> Rou
         result = replace(result, std_errors=inference.std_errors, statistics=inference.statistics)
         result.warnings.extend(inference.warnings)
     if job.spec.holdout:
-        result = replace(result, holdout=(yield from _score_holdout(problem, f, x)))
+        result = replace(result, holdout=(yield from score_holdout(problem, f, x)))
     return replace(result, model=Model.unscaled(encoding, list(job.spec.hidden), x, f.design.scaling))
 
 
@@ -136,17 +136,3 @@ def _mean_buffers(problem: Problem) -> Routine[Array | None]:
         return None
     shares = 1 / len(problem.rows) if f.rows is None else f.rows[:, None] / sum(problem.rows)
     return (yield Sum(f.buffers * shares, wide=True))
-
-
-def _score_holdout(problem: Problem, f: Supervised, x: Array) -> Routine[dict[str, float]]:
-    family = f.family
-    centre = f.design.scaling.target.centre
-    totals = family.tally(np.zeros((1, 0)), np.zeros(0), centre)
-    for block in problem.holdout.blocks if problem.holdout else []:
-        scores, _ = f.scores(np.broadcast_to(x, (len(block.y), len(x))), block)
-        totals = totals + family.tally(np.hstack(list(scores)), block.y.ravel(), centre)
-
-    def scores_of(total: Array) -> dict[str, float]:
-        return family.scores(total, f.unit) if total[0] > 0 else {}
-
-    return (yield Sum(totals[None], wide=True, then=scores_of))

@@ -14,7 +14,6 @@ T = TypeVar("T")
 def gated(routine: Routine[T], job: Job) -> Routine[T]:
     """The same routine, with each request held to the site's rules, and counted."""
     mesh = job.mesh
-    sites = mesh.n
 
     def let_through(request: Request) -> Routine[Any]:
         state = job.state
@@ -23,7 +22,7 @@ def gated(routine: Routine[T], job: Job) -> Routine[T]:
             state.trace = extended(state.trace, request.measures)
             request.checkpoint = state
             return (yield request)
-        if objection := job.policy.objection(request, sites):
+        if objection := job.policy.objection(request, mesh):
             raise InputError(f"site {listed(job.local_sites)}: " + objection)
         answer = yield request
         state.meter.count(mesh, request, answer)

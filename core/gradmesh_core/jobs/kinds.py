@@ -1,8 +1,9 @@
 """A whole job, from tables to a result, as one generator. The simulator and the agents both run this."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from gradmesh_core.disclosure.differencing import RowMemory
 from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.jobs.context import Checkpoint, Job
 from gradmesh_core.jobs.fit import fit
@@ -25,6 +26,8 @@ def run(
     *,
     methods: Mapping[str, Method] = {},
     policy: Policy = NO_RULES,
+    secret: int = 0,
+    memories: Sequence[RowMemory] = (),
     saved: Checkpoint | State | None = None,
 ) -> Routine[Result]:
     """Run a job for the local nodes.
@@ -32,5 +35,5 @@ def run(
     `sites` has the Table or LocalObjective of each by name, and is emptied, to free the tables. With
     `saved`, set-up runs again and training goes on from that checkpoint.
     """
-    job = Job(spec, mesh, list(sites), policy, methods, Checkpoint(), saved)
+    job = Job(spec, mesh, list(sites), policy, methods, Checkpoint(), saved, secret, memories)
     return gated(KINDS[spec.kind](job, sites), job)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradmesh_core import theory
-from gradmesh_core.errors import InputError
+from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.problem import Problem
@@ -27,7 +27,7 @@ from gradmesh_core.methods.gossip.steps import FixedStep, Schedule, StepRule, Th
 from gradmesh_core.methods.gossip.stopping import StoppingRule
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS, Recipe
 from gradmesh_core.objectives.base import Objective
-from gradmesh_core.wording import option
+from gradmesh_core.wording import listed, option
 
 SAGA_TABLE = 500_000_000  # numbers
 MAX_AVERAGING_GAIN = 3
@@ -46,7 +46,7 @@ def resolve(job: Job, problem: Problem) -> Plan:
     if solver := SOLVERS.get(name):
         tol = 1e-8 if spec.tol is None else spec.tol
         return Plan(problem, SolverPlan(solver, tol, spec.iterations or solver.max_iterations), [])
-    method = _gossip(job, name, problem.f, problem.rows)
+    method = _gossip(job, name, problem)
     notes = []
     if job.mesh.n == 1 and name in GOSSIP:
         notes.append(f"on one site, {name} is centralized {GOSSIP[name].centralized}")
@@ -56,8 +56,10 @@ def resolve(job: Job, problem: Problem) -> Plan:
     return Plan(problem, method, notes)
 
 
-def _gossip(job: Job, name: str, f: Objective, rows: list[int]) -> GossipPlan:
+def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
     spec = job.spec
+    f = problem.f
+    rows = problem.rows
     noise = f.noise if spec.noise is None else spec.noise
     online = noise is not None or f.rows is None
     if name in GOSSIP:
@@ -74,7 +76,10 @@ def _gossip(job: Job, name: str, f: Objective, rows: list[int]) -> GossipPlan:
         clash = option("l1") + " cannot go with " + option("local_steps")
         raise InputError(clash + ", which would not reach its optimum")
 
-    sampling = _sampling(spec, noise, online, rows)
+    sampling = _sampling(job, problem, noise, online)
+    if problem.encoding and estimator.samples and not online:
+        with at_site(listed(job.local_sites)):
+            job.policy.check_batch(sampling.batch)
     order = mixing.chebyshev_order(spec.mixing, job.mesh)
     mesh = mixing.as_mixed(job.mesh, order)
     stopping = _stopping(spec, estimator, rule, sampling, mesh, f)
@@ -111,15 +116,19 @@ def _check_estimator(name: str, estimator: Estimator[Any], online: bool, table: 
         raise InputError(f"{name}'s table would pass {SAGA_TABLE:,} numbers; gt-svrg needs none")
 
 
-def _sampling(spec: Spec, noise: float | None, online: bool, rows: list[int]) -> Sampling:
+def _sampling(job: Job, problem: Problem, noise: float | None, online: bool) -> Sampling:
+    spec = job.spec
+    rows = problem.rows
     if online:
         batch = spec.batch or 1
         epoch = 10
     else:
         mean_rows = sum(rows) / len(rows)
-        batch = min(spec.batch or math.ceil(mean_rows**0.5), max(rows))
+        batch = min(spec.batch or max(math.ceil(mean_rows**0.5), problem.min_count), max(rows))
         epoch = math.ceil(mean_rows / batch)
-    return Sampling(spec.seed, noise, batch, epoch, inner=spec.inner or epoch, beta=spec.beta or 1 / epoch)
+    return Sampling(
+        job.sample_seed, noise, batch, epoch, inner=spec.inner or epoch, beta=spec.beta or 1 / epoch
+    )
 
 
 def _stopping(

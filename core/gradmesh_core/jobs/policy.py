@@ -1,26 +1,26 @@
 """A site's rules. No job can loosen them."""
 
+import math
 from dataclasses import dataclass
 
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError
-from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.methods.recipes import GOSSIP
+from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.protocol.requests import Mix, Request
-from gradmesh_core.wording import option
-
-UNMASKED = "it takes only masked sums (--masked-only), and gossip is not masked; use newton or lbfgs"
+from gradmesh_core.wording import option, rows_of
 
 
 @dataclass(frozen=True)
 class Policy:
-    """The defaults are no rules at all, as for the user's own files."""
+    """The defaults are no rules at all, as for the user's own files. `STANDING` has an agent's."""
 
-    min_count: int = 1
+    min_count: int = 1  # K; above 1, the rules in `disclosure` bind too
     min_sites: int = 1
     masked_only: bool = False
+    parameters_per_row: float = math.inf
+    standing: bool = False  # it draws rows in secret, and remembers which rows each job used
 
-    def admit(self, spec: Spec, sites: int) -> None:
+    def check_sites(self, sites: int) -> None:
         """Before an agent reads its data or opens a link."""
         if sites < self.min_sites:
             raise InputError(
@@ -28,12 +28,37 @@ class Policy:
             )
         if sites > limits.AGENTS:
             raise InputError(f"a job has {limits.AGENTS:,} agents at most")
-        if self.masked_only and spec.algorithm in GOSSIP and GOSSIP[spec.algorithm].rule.mixes:
-            raise InputError(UNMASKED)
-        if spec.objective is None and spec.batch and spec.batch < self.min_count:
+
+    def check_model(self, parameters: int, rows: int) -> None:
+        """A model of a table that has nearly as many parameters as rows can give the rows back."""
+        if parameters > self.parameters_per_row * rows:
+            raise InputError(
+                f"a model of {parameters:,} parameters on {rows_of(rows)} could hold those rows, and "
+                f"it allows {self.parameters_per_row:g} for each row (--parameters-per-row); "
+                "use more rows, or a smaller model with " + option("drop")
+            )
+
+    def check_batch(self, batch: int) -> None:
+        if batch < self.min_count:
             fault = f"a gradient needs {self.min_count} rows to leave it (" + option("min_count")
             raise InputError(fault + "); raise " + option("batch"))
 
-    def objection(self, request: Request, sites: int) -> str | None:
+    def objection(self, request: Request, mesh: Mesh) -> str | None:
         """Why this request may not leave the site, if it may not."""
-        return UNMASKED if self.masked_only and isinstance(request, Mix) and sites > 1 else None
+        if not (self.masked_only and mesh.isolation and isinstance(request, Mix)):
+            return None
+        observer, exposed = mesh.isolation
+        fault = f"on this graph {observer} could isolate the gradient of {exposed} (--masked-only); "
+        if mesh.n == 2:
+            return fault + "no graph of two sites will do, so use newton or lbfgs"
+        remedy = "use " + option("topology") + " complete"
+        if (
+            mesh.topology == "auto"
+        ):  # which has that name only where sites that accept no connections bound it
+            return (
+                fault + "let all sites but one accept connections and " + remedy + ", or use newton or lbfgs"
+            )
+        return fault + remedy + ", or auto with plain mixing"
+
+
+STANDING = Policy(min_count=5, min_sites=3, masked_only=True, parameters_per_row=0.33, standing=True)

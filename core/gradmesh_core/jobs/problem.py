@@ -9,13 +9,13 @@ import numpy as np
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.encoding import Encoding
-from gradmesh_core.data.setup import Agreement, set_up
+from gradmesh_core.data.setup import Agreement
 from gradmesh_core.data.shard import Shard
-from gradmesh_core.errors import InputError, at_site
+from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
 from gradmesh_core.jobs.choice import Choice, choose
 from gradmesh_core.jobs.context import Job
-from gradmesh_core.jobs.data_plan import data_plan
+from gradmesh_core.jobs.preparation import prepare
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.recipes import SOLVERS
 from gradmesh_core.objectives.base import Objective
@@ -44,6 +44,7 @@ class Problem:
     warnings: list[str] = field(default_factory=list)
     imputed: bool = False  # whether any missing cell was filled in
     class_rows: list[int] = field(default_factory=list)  # a classifier's training rows in each class
+    min_count: int = 1  # the largest of the sites' own
     l2: float = 0.0  # the ridge penalty as a job would give it, also where it is the default
 
 
@@ -52,19 +53,13 @@ def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
     spec = job.spec
     names = job.mesh.names
     if spec.objective is None:
-        plan = data_plan(spec, job.policy)
-        shards = {}
-        for name, index in zip(job.local_sites, job.local_nodes, strict=True):
-            with at_site(name):
-                shards[name] = Shard.of(sites.pop(name), plan, index)
-        agreed = yield from set_up(plan, names, shards)
-        return (yield from _model(spec, agreed, list(shards.values())))
+        return (yield from _model(spec, *(yield from prepare(job, sites))))
     f: Objective
     if spec.objective in FUNCTIONS:
         f = FUNCTIONS[spec.objective](job.local_nodes, len(names), spec.dimension, spec.spread)
         rows = [0] * len(names)
     else:
-        f, rows = yield from set_up_custom(names, sites, job.local_nodes, spec.seed)
+        f, rows = yield from set_up_custom(names, sites, job.local_nodes, job.sample_seed)
     f.penalty = Penalty(spec.l2 or 0.0, spec.l1, spec.nonconvex)
     return Problem(f, rows, choose(spec, len(f.start), rows), l2=f.penalty.l2)
 
@@ -112,6 +107,7 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
         agreed.warnings,
         agreed.imputed,
         class_rows=agreed.class_rows,
+        min_count=agreed.site_min_count,
         l2=_l2(spec, agreed),
     )
 

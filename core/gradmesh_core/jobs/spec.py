@@ -63,6 +63,8 @@ class Spec:
         "columns that only look like identifiers, missing codes or clashing codings; * for all")
     min_count: int = _option(5, whole(1), DATA, "K",
         "a value leaves a site only if it has K rows there; 1 turns the rule off")
+    pad: bool = _option(False, flag, DATA, "",
+        "let standing sites leave out a few rows, if the job's rows nearly match an earlier job's")
     holdout: float = _option(0.0, number(0, 1), DATA, "F",
         "the share of rows that each site keeps back to score the model")
 

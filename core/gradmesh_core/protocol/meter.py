@@ -1,11 +1,14 @@
-"""Counts a run's rounds and bytes, the same in the simulator and in an agent."""
+"""Counts a run's rounds and bytes. In the simulator, a Mix counts as its arrays would with no masks."""
 
+import math
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
+from gradmesh_core.arrays import Array
 from gradmesh_core.graphs.mesh import Mesh
+from gradmesh_core.protocol import wire
 from gradmesh_core.protocol.records import fields_of
 from gradmesh_core.protocol.requests import Gather, Mix, Sum
 
@@ -16,14 +19,30 @@ class Meter(Struct):
 
     def count(self, mesh: Mesh, request: Mix | Sum | Gather, answer: Any) -> None:
         if isinstance(request, Mix):
-            self.rounds += mesh.n > 1
-            for array in request.arrays:
-                self.bytes += mesh.arcs * array.nbytes // len(array)
+            self._count_mix(mesh, request.arrays)
             return
         self.rounds += 2 * mesh.height
         if isinstance(request, Sum):
             upward = sum(array[0].size * request.word(array) for array in request.arrays)
             self.bytes += (mesh.n - 1) * (upward + _array_bytes(answer))
+
+    def _count_mix(self, mesh: Mesh, arrays: tuple[Array, ...]) -> None:
+        self.rounds += mesh.n > 1
+        if not mesh.on_agents:
+            for array in arrays:
+                self.bytes += mesh.arcs * array.nbytes // len(array)
+            return
+        numbers = 0
+        itemsize = 0
+        for array in arrays:
+            numbers += array.size
+            itemsize = max(itemsize, array.itemsize)
+        word = wire.mix_word(itemsize)
+        if wire.is_all_reduce(mesh, numbers, word):
+            self.rounds += 1
+            self.bytes += mesh.arcs * math.ceil(numbers / mesh.n) * (word + itemsize)
+        else:
+            self.bytes += mesh.arcs * numbers * word
 
 
 def _array_bytes(value: Any) -> int:

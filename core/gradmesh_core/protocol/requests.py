@@ -10,10 +10,9 @@ from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.protocol.wire import NARROW_WORD, WIDE_WORD
 
 T = TypeVar("T")
-WIDE_WORD = 48  # bytes that one number of a Sum takes, if its scale is unknown
-NARROW_WORD = 16  # and if it is standardised
 
 
 class Mix:

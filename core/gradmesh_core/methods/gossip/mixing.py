@@ -22,6 +22,11 @@ def chebyshev_order(mixing: str, mesh: Mesh) -> int:
     return 1 if mesh.lam < 1e-9 else int(order or math.ceil((1 - mesh.lam) ** -0.5))
 
 
+def is_repeated(mixing: str) -> bool:
+    """Whether one vector may be mixed several times over, which shows a neighbour more of it."""
+    return mixing.startswith("chebyshev") and mixing != "chebyshev:1"
+
+
 def as_mixed(mesh: Mesh, order: int) -> Mesh:
     """The network as a method sees it: its other eigenvalues now lie within ±1/T_K(1/λ)."""
     if order == 1:

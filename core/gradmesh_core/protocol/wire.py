@@ -1,0 +1,19 @@
+"""How agents carry a request: the size of its words, and when a Mix becomes an all-reduce."""
+
+from gradmesh_core.graphs.mesh import Mesh
+
+WIDE_WORD = 48  # bytes that one number of a Sum takes, if its scale is unknown
+NARROW_WORD = 16  # and if it is standardised
+ALL_REDUCE_BYTES = (
+    1 << 16
+)  # to all of a node's neighbours; under this, a second round costs more than it saves
+
+
+def mix_word(itemsize: int) -> int:
+    """The bytes that one number of a Mix takes in fixed point, from those of its largest float."""
+    return 16 if itemsize > 4 else 8
+
+
+def is_all_reduce(mesh: Mesh, numbers: int, word: int) -> bool:
+    """Where W takes the mean of all nodes, each can average one slice and pass it round."""
+    return mesh.lam == 0 and mesh.n > 2 and (mesh.n - 1) * numbers * word > ALL_REDUCE_BYTES
