@@ -63,6 +63,7 @@ class TorchObjective(OnePass):
         self.loss = copy.deepcopy(loss)
         if isinstance(self.loss, nn.CrossEntropyLoss | nn.NLLLoss) and self.loss.weight is not None:
             self.loss = _PerRow(self.loss)
+        self.shapes = [tuple(p.shape) for p in trainable]
         self.chunk = chunk
         self.collate = collate
         self.data = _as_dataset(data, trainable[0].dtype)

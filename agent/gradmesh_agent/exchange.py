@@ -1,4 +1,4 @@
-"""An agent's answers to Mix, Sum and Gather, over its links."""
+"""An agent's answers to a job's requests, over its links."""
 
 import zlib
 from collections.abc import Awaitable, Callable, Iterable
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gradmesh_agent.all_reduce import AllReducer
 from gradmesh_agent.ledger import BrokenProtocol
 from gradmesh_agent.link import Link
 from gradmesh_agent.masks import Masker
@@ -41,6 +42,7 @@ class Exchange:
         self.masker = masker
         self.worker = worker
         self.mixer = Mixer(mesh, place, links, masker)
+        self.all_reducer = AllReducer(mesh, place, links, masker)
         self.children = [links[j] for j in place.children]
         self.parent = None if place.parent is None else links[place.parent]
         self.wants_checkpoint = wants_checkpoint
@@ -50,6 +52,10 @@ class Exchange:
     def mix(self, arrays: tuple[Array, ...]) -> Awaitable[Any]:
         self.round += 1
         return self.mixer.mix(arrays, self.round)
+
+    def all_reduce(self, integers: Array) -> Awaitable[Array]:
+        self.round += 1
+        return self.all_reducer.total(integers[0], self.round)
 
     async def sum(self, request: Sum) -> Any:
         self.round += 1

@@ -14,6 +14,7 @@ import hashlib
 import json
 from collections.abc import Collection
 
+import numpy as np
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
@@ -79,16 +80,27 @@ class Masker:
         return 1 if self._identity.name < partner else -1, lambda size: stream.update(bytes(size))
 
     def mask(self, words: Array) -> None:
-        """Mask `words` in place. Every site must call this equally often: the n-th calls cancel."""
-        if len(self._keys) != len(self._partners):
-            raise RuntimeError("nothing can be masked before the partners' keys are accepted")
-        self._count += 1
-        for name, stream in self._streams.items():
-            stream.reset_nonce(self._count.to_bytes(8, "big") + bytes(8))
-            apply = fixed.add if self._identity.name < name else fixed.subtract
+        """Mask fixed-point `words` in place."""
+        for adds, stream in self._next_streams():
+            apply = fixed.add if adds else fixed.subtract
             for part in fixed.chunks(words):
                 chunk = words[part]
                 apply(chunk, fixed.from_bytes(stream.update(bytes(chunk.nbytes)), words.shape[1]))
+
+    def mask_integers(self, words: Array) -> None:
+        """Mask a vector in place, modulo the range of its type."""
+        for adds, stream in self._next_streams():
+            apply = np.add if adds else np.subtract
+            apply(words, np.frombuffer(stream.update(bytes(words.nbytes)), words.dtype), out=words)
+
+    def _next_streams(self) -> list[tuple[bool, CipherContext]]:
+        """Each with whether to add it. Every site must call this equally often: the n-th calls cancel."""
+        if len(self._keys) != len(self._partners):
+            raise RuntimeError("nothing can be masked before the partners' keys are accepted")
+        self._count += 1
+        for stream in self._streams.values():
+            stream.reset_nonce(self._count.to_bytes(8, "big") + bytes(8))
+        return [(self._identity.name < name, stream) for name, stream in self._streams.items()]
 
     def _author(self, offer: Offer, revoked: frozenset[int]) -> str:
         """The partner that made this offer for this very job, epoch and list of sites."""

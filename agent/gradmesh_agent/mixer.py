@@ -86,7 +86,7 @@ class Mixer:
         overflow = False
         for link in self._senders.values():
             frame, payload = await link.receive(MIX, round, packing.checksum)
-            _check_size(link, payload, len(own) * packing.word)
+            check_size(link, payload, len(own) * packing.word)
             payloads.append(payload)
             overflow |= frame.flag
         own *= self._own_weight
@@ -115,7 +115,7 @@ class Mixer:
         for piece in pieces:
             for j, link in self._senders.items():
                 _, payload = await link.receive(MIX, round, packing.checksum)
-                _check_size(link, payload, own[piece].nbytes)
+                check_size(link, payload, own[piece].nbytes)
                 slices[j, piece] = np.frombuffer(payload, values.dtype)
         return slices.reshape(-1)[: len(values)]
 
@@ -125,7 +125,7 @@ def _pieces(numbers: int, word: int) -> Sequence[slice]:
     return [slice(start, start + step) for start in range(0, numbers, step)]
 
 
-def _check_size(link: Link, payload: bytes, size: int) -> None:
+def check_size(link: Link, payload: bytes, size: int) -> None:
     if len(payload) != size:
         raise BrokenProtocol(link.neighbour, "its frame has the wrong size")
 

@@ -25,7 +25,7 @@ from gradmesh_core.jobs import kinds
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.protocol.records import as_record
-from gradmesh_core.protocol.requests import Check, Done, Mix, Routine, Sum, advance
+from gradmesh_core.protocol.requests import AllReduce, Check, Done, Mix, Routine, Sum, advance
 from gradmesh_proto import codec
 from gradmesh_proto.security.identity import Principal, principal
 from gradmesh_proto.service import one_line, pack_message
@@ -170,6 +170,9 @@ class Run:
             if isinstance(request, Mix):
                 answer = await exchange.mix(request.arrays)
                 context.rounds += 1
+            elif isinstance(request, AllReduce):
+                answer = await exchange.all_reduce(request.integers)
+                context.rounds += 2 * self.mesh.height
             elif isinstance(request, Check):
                 answer = None
                 await self._after_check(request, exchange, checkpoints, timer)

@@ -9,10 +9,11 @@ import numpy as np
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.graphs import build
 from gradmesh_core.jobs import kinds
+from gradmesh_core.jobs.choice import may_train_network
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.node import Method
-from gradmesh_core.protocol.requests import Check, Done, Gather, Mix, Routine, Sum, advance
+from gradmesh_core.protocol.requests import AllReduce, Check, Done, Gather, Mix, Routine, Sum, advance
 
 T = TypeVar("T")
 OnCheck = Callable[[Check], None]
@@ -22,7 +23,7 @@ def simulate(
     spec: Spec, sites: dict[str, Any], methods: Mapping[str, Method] = {}, watch: OnCheck | None = None
 ) -> Result:
     """`sites` has each node's Table or LocalObjective by name, and is emptied. `watch` sees every check."""
-    network = build(list(sites), spec.topology, spec.weights, spec.seed)
+    network = build(list(sites), spec.topology, spec.weights, spec.seed, dense=may_train_network(spec))
     weights = network.operator()
     began = time.perf_counter()
     result = drive(kinds.run(spec, network.mesh, sites, methods=methods), weights, watch)
@@ -46,6 +47,8 @@ def drive(routine: Routine[T], weights: Matrix, watch: OnCheck | None = None) ->
             if not all(np.isfinite(total).all() for total in totals):
                 totals = [total * np.nan for total in totals]
             answer = request.answer(totals, 0.0 if request.peak is None else float(request.peak.max()))
+        elif isinstance(request, AllReduce):
+            answer = request.integers.sum(axis=0, dtype=request.integers.dtype)
         elif isinstance(request, Gather):
             answer = request.then(request.items)
         else:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 import numpy as np
 
 from gradmesh_core.graphs import build
+from gradmesh_core.jobs.choice import may_train_network
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.mixing import is_repeated
@@ -32,7 +33,14 @@ class Running:
         self.members = members
         self.clock = clock
         self.spec = Spec.of(job.spec)
-        self.network = build(job.sites, self.spec.topology, self.spec.weights, self.spec.seed, job.closed)
+        self.network = build(
+            job.sites,
+            self.spec.topology,
+            self.spec.weights,
+            self.spec.seed,
+            job.closed,
+            may_train_network(self.spec),
+        )
         self.root = job.sites[self.network.mesh.root]
         self._mesh = self.network.mesh_on_agents(is_repeated(self.spec.mixing))
         self.ready: dict[str, pb.Ready] = {}

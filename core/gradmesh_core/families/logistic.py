@@ -45,7 +45,7 @@ class Logistic(Classifier):
 
     def scores(self, totals: Array, unit: float) -> dict[str, float]:
         found = super().scores(totals, unit)
-        zeros, ones = totals[3:].reshape(2, -1)  # neighbouring bins may have been merged
+        zeros, ones = totals[3:].reshape(2, len(totals[3:]) // 2)  # bins may be merged, or left out
         if pairs := zeros.sum() * ones.sum():
             found["auc"] = float(ones @ (np.cumsum(zeros) - zeros / 2) / pairs)
         return found

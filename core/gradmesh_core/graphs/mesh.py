@@ -28,6 +28,10 @@ class Mesh:
     def n(self) -> int:
         return len(self.names)
 
+    @property
+    def is_complete(self) -> bool:
+        return self.arcs == self.n * (self.n - 1)
+
 
 class Outlet(NamedTuple):
     """A node that listens to this one."""

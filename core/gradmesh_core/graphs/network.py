@@ -22,6 +22,7 @@ from gradmesh_core.graphs.tree import spanning_tree
 from gradmesh_core.graphs.weights import WEIGHTS, weigh
 
 CHECKED_NODES = 256  # a larger expander is like a tree around each node, where no share passes 0.5
+DENSE_SITES = 32
 
 
 class Network:
@@ -89,8 +90,11 @@ def build(
     weights: str = "auto",
     seed: int = 0,
     closed: Collection[int] = (),
+    dense: bool = False,
 ) -> Network:
     """The network of these sites. `closed` are the nodes that accept no connections.
+
+    With `dense`, `auto` is complete where it can be, as an all-reduce then takes the fewest rounds.
 
     >>> round(build(list("abcdefgh"), "ring").mesh.lam, 4)
     0.8047
@@ -114,6 +118,8 @@ def build(
         if isinstance(topology, dict):
             label = "custom"
             graph = from_edges(topology, names)
+        elif topology == "auto" and dense and n <= DENSE_SITES and len(closed) < 2:
+            label, graph = named_graph("complete", n, seed)
         elif topology == "auto":
             label, graph = _automatic(names, weights, seed, closed)
         else:

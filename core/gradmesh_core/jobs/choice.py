@@ -7,12 +7,16 @@ from gradmesh_core import limits
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
+from gradmesh_core.objectives.functions import FUNCTIONS
 from gradmesh_core.wording import option
 
 GOSSIP_OPTIONS = (
     "form", "step", "schedule", "batch", "inner", "inner_end", "beta", "momentum",
     "local_steps", "noise", "mixing",
 )  # fmt: skip
+OPTIMIZER_OPTIONS = ("optimizer", "compress", "warmup", "weight_decay", "clip")
+# Each of these means something else with an optimizer, or nothing, so `auto` then keeps the talk's recursion.
+RECURSION_OPTIONS = {*GOSSIP_OPTIONS, "l1", "weights"} - {"batch"}
 NEWTON_SIZE = 1_000  # parameters, past which `auto` finds a Hessian too large to send
 NEWTON_WORK = 1e11  # rows × parameters², past which it finds one too slow to form
 
@@ -20,6 +24,8 @@ NEWTON_WORK = 1e11  # rows × parameters², past which it finds one too slow to 
 class Choice(NamedTuple):
     algorithm: str
     reason: str
+    optimizer: str | None = None  # set where the run is one of `methods.networks`
+    compress: str = "none"
 
 
 def check_algorithm(spec: Spec, plugins: Collection[str]) -> None:
@@ -33,8 +39,35 @@ def may_gossip(algorithm: str) -> bool:
     return GOSSIP[algorithm].rule.mixes if algorithm in GOSSIP else algorithm not in SOLVERS
 
 
-def choose(spec: Spec, size: int, rows: list[int]) -> Choice:
+def asks_for_optimizer(spec: Spec) -> bool:
+    """`sgd` with no compression is the talk's recursion itself."""
+    given = {name: value for name, value in spec.changes().items() if name in OPTIMIZER_OPTIONS}
+    return bool(given.items() - {("optimizer", "sgd"), ("compress", "none")})
+
+
+def may_train_network(spec: Spec) -> bool:
+    """Whether the options allow `methods.networks`. An objective's size is not known until set-up."""
+    if asks_for_optimizer(spec):
+        return spec.algorithm in ("auto", "gt-dsgd")
+    plain = spec.algorithm == spec.optimizer == "auto" and not RECURSION_OPTIONS & spec.changes().keys()
+    return plain and not spec.tol and bool(spec.hidden or spec.objective not in (None, *FUNCTIONS))
+
+
+def choose(spec: Spec, size: int, rows: list[int], is_network: bool = False) -> Choice:
     """For a model of `size` parameters. An online objective has zeros for rows."""
+    is_network = is_network or bool(spec.hidden or (spec.objective and size > NEWTON_SIZE))
+    if not (may_train_network(spec) and any(rows) and (is_network or asks_for_optimizer(spec))):
+        return _talk_or_solver(spec, size, rows, is_network)
+    automatic = spec.algorithm == "auto"
+    return Choice(
+        "gt-dsgd",
+        "a network, or any large objective, is trained on minibatches" if automatic else "it was asked for",
+        spec.optimizer if spec.optimizer != "auto" else "muon" if automatic else "sgd",
+        spec.compress if spec.compress != "auto" else "lowrank" if automatic else "none",
+    )
+
+
+def _talk_or_solver(spec: Spec, size: int, rows: list[int], is_network: bool) -> Choice:
     convex_linear = not (spec.objective or spec.hidden or spec.nonconvex)
     given = spec.changes()
     asked = [option(name) for name in GOSSIP_OPTIONS if name in given]
@@ -50,7 +83,7 @@ def choose(spec: Spec, size: int, rows: list[int]) -> Choice:
         return Choice(spec.algorithm, "it was asked for")
     if spec.noise is not None or not any(rows):
         return Choice("gt-dsgd", "the objective is online")
-    if spec.hidden or (spec.objective and size > NEWTON_SIZE):
+    if is_network or spec.epochs:
         return Choice("gt-dsgd", "a network, or any large objective, is trained on minibatches")
     if spec.batch:
         why = " asks for minibatches, and variance reduction keeps the answer exact"

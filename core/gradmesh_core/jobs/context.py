@@ -14,6 +14,7 @@ from gradmesh_core.methods.exact.line_search import SolverState
 from gradmesh_core.methods.gossip.loop import GossipState
 from gradmesh_core.methods.gossip.node import Method
 from gradmesh_core.methods.measures import empty_trace
+from gradmesh_core.methods.networks.loop import NetworkState
 from gradmesh_core.protocol.meter import Meter
 from gradmesh_core.protocol.records import State
 
@@ -23,7 +24,7 @@ class Checkpoint(Struct):
 
     meter: Meter = field(default_factory=Meter)
     trace: Array = field(default_factory=empty_trace)
-    training: GossipState | SolverState | None = None
+    training: GossipState | SolverState | NetworkState | None = None
     buffers: Array | None = None  # the objective's
 
 

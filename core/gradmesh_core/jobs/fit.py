@@ -11,6 +11,7 @@ from gradmesh_core.jobs.choice import NEWTON_SIZE, check_algorithm
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.holdout import score_holdout
 from gradmesh_core.jobs.model import Model
+from gradmesh_core.jobs.network_training import train_network
 from gradmesh_core.jobs.plan import Plan, resolve
 from gradmesh_core.jobs.problem import Problem, build_problem
 from gradmesh_core.jobs.record import resolved_options
@@ -20,6 +21,7 @@ from gradmesh_core.jobs.uses import refuse_idle_options
 from gradmesh_core.methods.exact.line_search import LineSearch, SolverPlan, SolverState
 from gradmesh_core.methods.gossip.loop import GossipState
 from gradmesh_core.methods.gossip.plan import GossipPlan
+from gradmesh_core.methods.networks.loop import NetworkPlan, NetworkState
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
 from gradmesh_core.objectives.custom import Custom
 from gradmesh_core.objectives.supervised import LinearModel, Supervised
@@ -35,7 +37,10 @@ def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     plan = resolve(job, problem)
     if job.spec.find_optimum and isinstance(problem.f, LinearModel) and not job.spec.nonconvex:
         yield from _find_optimum(job, problem)
-    trained = yield from train(job, plan)
+    if isinstance(plan.method, NetworkPlan):
+        trained = yield from train_network(job, plan, plan.method)
+    else:
+        trained = yield from train(job, plan)
     result = yield from _assess(job, problem, trained, _result(job, plan, trained.state))
     return replace(result, rounds=job.state.meter.rounds)
 
@@ -60,11 +65,13 @@ def _find_optimum(job: Job, problem: Problem) -> Routine[None]:
     job.state.meter = meter
 
 
-def _result(job: Job, plan: Plan, trained: GossipState | SolverState) -> Result:
+def _result(job: Job, plan: Plan, trained: GossipState | SolverState | NetworkState) -> Result:
     """What training alone says, with no model yet."""
     mesh = job.mesh
     problem = plan.problem
     settings = plan.method.settings() if isinstance(plan.method, GossipPlan) else {}
+    if isinstance(plan.method, NetworkPlan):
+        settings = {name: plan.method.chosen[name] for name in ("optimizer", "compress", "batch", "step")}
     if isinstance(trained, GossipState) and trained.steps.momentum:
         settings["momentum"] = trained.steps.momentum
     assert trained.status is not None

@@ -12,10 +12,7 @@ from gradmesh_core.protocol.requests import Routine, Sum
 def score_holdout(problem: Problem, f: Supervised, x: Array) -> Routine[dict[str, float]]:
     family = f.family
     centre = f.design.scaling.target.centre
-    totals = family.tally(np.zeros((1, 0)), np.zeros(0), centre)
-    for block in problem.holdout.blocks if problem.holdout else []:
-        scores, _ = f.scores(np.broadcast_to(x, (len(block.y), len(x))), block)
-        totals = totals + family.tally(np.hstack(list(scores)), block.y.ravel(), centre)
+    totals = np.sum([family.tally(s, y, centre) for s, y in f.held_out(x)], axis=0)
     if family.score_bins and problem.min_count > 1:  # a bin of one row would give its score and its label
         plain, histograms = np.split(totals, [-2 * family.score_bins])
         by_class = histograms.reshape(2, -1)

@@ -13,6 +13,7 @@ from gradmesh_core import theory
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.jobs.context import Job
+from gradmesh_core.jobs.network_plan import iterations_for, network_plan
 from gradmesh_core.jobs.problem import Problem
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.uses import needing_settle
@@ -25,6 +26,7 @@ from gradmesh_core.methods.gossip.plan import GossipPlan, Sampling
 from gradmesh_core.methods.gossip.plugin import plugin_rule
 from gradmesh_core.methods.gossip.steps import FixedStep, Schedule, StepRule, TheoryStep
 from gradmesh_core.methods.gossip.stopping import StoppingRule
+from gradmesh_core.methods.networks.loop import NetworkPlan
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS, Recipe
 from gradmesh_core.objectives.base import Objective
 from gradmesh_core.wording import listed, option
@@ -36,7 +38,7 @@ MAX_AVERAGING_GAIN = 3
 @dataclass(frozen=True)
 class Plan:
     problem: Problem  # the objective, with its columns and penalty
-    method: GossipPlan | SolverPlan
+    method: GossipPlan | SolverPlan | NetworkPlan
     notes: list[str]
 
 
@@ -46,6 +48,8 @@ def resolve(job: Job, problem: Problem) -> Plan:
     if solver := SOLVERS.get(name):
         tol = 1e-8 if spec.tol is None else spec.tol
         return Plan(problem, SolverPlan(solver, tol, spec.iterations or solver.max_iterations), [])
+    if problem.choice.optimizer:
+        return Plan(problem, network_plan(job, problem), [])
     method = _gossip(job, name, problem)
     notes = []
     if job.mesh.n == 1 and name in GOSSIP:
@@ -82,6 +86,9 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
             job.policy.check_batch(sampling.batch)
     order = mixing.chebyshev_order(spec.mixing, job.mesh)
     mesh = mixing.as_mixed(job.mesh, order)
+    if spec.epochs and not online:
+        iterations = iterations_for(spec.epochs / spec.local_steps, sampling.batch, rows)
+        spec = replace(spec, iterations=iterations, tol=spec.tol or 0.0)
     stopping = _stopping(spec, estimator, rule, sampling, mesh, f)
     steps = _steps(spec, recipe._replace(rule=rule), sampling, stopping, mesh, f)
     return GossipPlan(

@@ -40,7 +40,6 @@ class Problem:
     choice: Choice  # of the method, which decides how the columns are scaled
     notes: list[str] = field(default_factory=list)
     encoding: Encoding | None = None  # for a model of rows
-    holdout: Design | None = None
     warnings: list[str] = field(default_factory=list)
     imputed: bool = False  # whether any missing cell was filled in
     class_rows: list[int] = field(default_factory=list)  # a classifier's training rows in each class
@@ -61,7 +60,7 @@ def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
     else:
         f, rows = yield from set_up_custom(names, sites, job.local_nodes, job.sample_seed)
     f.penalty = Penalty(spec.l2 or 0.0, spec.l1, spec.nonconvex)
-    return Problem(f, rows, choose(spec, len(f.start), rows), l2=f.penalty.l2)
+    return Problem(f, rows, choose(spec, len(f.start), rows, len(f.shapes) > 1), l2=f.penalty.l2)
 
 
 def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Problem]:
@@ -96,14 +95,16 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
             f = None
     f = f or _objective(spec, agreed, shards, scaling, bool(solver))
     held_out = [shard.holdout for shard in shards if shard.holdout is not None]
-    holdout = Design(held_out, agreed.encoding, f.design.scaling, 1.0) if held_out else None
+    holdout = Design(held_out, agreed.encoding, f.design.scaling, 1.0, sum(spec.hidden)) if held_out else None
+    if spec.holdout:
+        f.holdout = holdout
+        f.validation_rows = round(sum(agreed.rows) * spec.holdout / (1 - spec.holdout))
     return Problem(
         f,
         agreed.rows,
         choice,
         agreed.notes,
         agreed.encoding,
-        holdout,
         agreed.warnings,
         agreed.imputed,
         class_rows=agreed.class_rows,
@@ -139,7 +140,8 @@ def _objective(
     penalty = _penalty(spec, agreed, scores, scaling)
     if penalty and scaling.basis is not None:
         penalty = CombinedRidge(root=np.sqrt(_ridge(spec, agreed, scaling))[:, None] * scaling.basis)
-    design = Design([shard.train for shard in shards], encoding, scaling, len(agreed.rows) / sum(agreed.rows))
+    weight = len(agreed.rows) / sum(agreed.rows)
+    design = Design([shard.train for shard in shards], encoding, scaling, weight, sum(spec.hidden))
     kind = LinearModel if scores.linear else Supervised
     f = kind(design, scores, family_named(encoding.family), penalty, spec.seed)
     if isinstance(f, LinearModel):

@@ -11,6 +11,7 @@ from gradmesh_core.jobs.plan import Plan
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.uses import idle_options
 from gradmesh_core.methods.gossip.plan import GossipPlan
+from gradmesh_core.methods.networks.loop import NetworkPlan
 
 GRAPH_BYTES = 1 << 16  # of a custom graph as JSON, past which only its digest is recorded
 
@@ -41,10 +42,13 @@ def _model(job: Job, plan: Plan) -> dict[str, Any]:
 def _method(spec: Spec, plan: Plan) -> dict[str, Any]:
     method = plan.method
     found: dict[str, Any] = {"algorithm": plan.problem.choice.algorithm}
+    if isinstance(method, NetworkPlan):
+        return found | method.chosen | {"epochs": None}
     if not isinstance(method, GossipPlan):
         return found | {"tol": method.tol, "iterations": method.iterations}
     order = method.chebyshev_order
     found |= {
+        "epochs": None,
         "tol": method.stopping.tol,
         "iterations": method.stopping.iterations,
         "noise": method.sampling.noise if method.estimator.samples else spec.noise,

@@ -85,6 +85,19 @@ class Spec:
 
     algorithm: str = _option("auto", text, METHOD, "NAME",
         "newton, lbfgs, gt, gt-dsgd, gt-saga, gt-svrg, gt-sarah, gt-hsgd, dgd, dsgd, local, or a plug-in")
+    epochs: float | None = _option(None, POSITIVE, METHOD, "E",
+        "passes over the rows, as a mean over the sites (default for a network: 10, or more on few rows)")
+    optimizer: str = _option("auto", choice("auto", "sgd", "adamw", "muon"), METHOD, "NAME",
+        "what turns gt-dsgd's tracked gradient into a step: sgd, adamw or muon (default for a network: muon)")
+    compress: str = _option("auto",
+        choice("auto", "none", "lowrank", "int8", counted={"lowrank": whole(1, 4096)}), METHOD, "NAME",
+        "none, lowrank[:RANK] or int8, with error feedback (default for a network: lowrank:16)")
+    warmup: float | None = _option(None, number(0, 1), METHOD, "F",
+        "the share of an optimizer's run in which the step rises; it then falls to 0 (default: 0.1)")
+    weight_decay: float | None = _option(None, number(0), METHOD, "W",
+        "an optimizer's decoupled decay of the weight matrices (default: 0.01)")
+    clip: float | None = _option(None, number(0), METHOD, "NORM",
+        "the longest gradient that an optimizer takes; 0 for any (default: 1)")
     form: str = _option("auto", choice("auto", "cta", "semi-atc", "atc"), METHOD, "NAME",
         "the form of tracking: cta, semi-atc or atc")
     step: float | str = _option("auto", word_or(("auto", "theory"), POSITIVE), METHOD, "A",
@@ -179,7 +192,9 @@ class Spec:
     def refuse_contradictions(self) -> None:
         if self.positive and self.family not in ("auto", "logistic"):
             raise InputError(option("positive") + f" makes the job logistic, not {self.family}")
-        if self.tol == 0 and self.iterations is None:
+        if self.epochs and self.iterations:
+            raise InputError("give " + option("epochs") + " or " + option("iterations") + ", not both")
+        if self.tol == 0 and self.iterations is None and self.epochs is None:
             raise InputError(
                 option("tol") + " 0 runs exactly K iterations: give " + option("iterations") + " K"
             )

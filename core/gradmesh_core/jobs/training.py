@@ -6,7 +6,6 @@ the method goes on with a smaller tolerance.
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,17 +14,16 @@ from gradmesh_core import limits
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.inference import Inference, infer
 from gradmesh_core.jobs.plan import Plan
+from gradmesh_core.jobs.resuming import keeping_buffers, resume
 from gradmesh_core.jobs.separation import find_separation
-from gradmesh_core.jobs.upgrade import belongs, from_version_1
 from gradmesh_core.methods.distance import distance
 from gradmesh_core.methods.exact.line_search import LineSearch, SolverPlan, SolverState
 from gradmesh_core.methods.gossip.loop import Gossip, GossipState
 from gradmesh_core.methods.gossip.plan import GossipPlan
 from gradmesh_core.methods.gossip.stopping import Progress
-from gradmesh_core.objectives.base import Objective
+from gradmesh_core.methods.networks.loop import NetworkPlan, NetworkState
 from gradmesh_core.objectives.supervised import LinearModel, Supervised
-from gradmesh_core.protocol.records import State
-from gradmesh_core.protocol.requests import Check, Routine, intercept
+from gradmesh_core.protocol.requests import Routine
 from gradmesh_core.wording import option
 
 NEAR = 1e-6  # the relative error of a coefficient that has converged
@@ -36,21 +34,22 @@ OVERSHOOT = 30  # a retry aims this much nearer than it must, as the gradient fa
 
 @dataclass
 class Trained:
-    state: GossipState | SolverState
+    state: GossipState | SolverState | NetworkState
     inference: Inference | None = None  # for an unpenalised linear score
     error: str | None = None  # why it did not converge, where more is known than the method can say
     notes: list[str] = field(default_factory=list)
 
 
 def train(job: Job, plan: Plan) -> Routine[Trained]:
-    notes = yield from _resume(job, plan)
-    s = job.state.training = job.state.training or _loop(job, plan, None).init()
+    notes = yield from resume(job, plan)
+    s: Any = job.state.training or _loop(job, plan, None).init()
+    job.state.training = s
     f = plan.problem.f
     trained = Trained(s, notes=notes)
     near = _near(plan)
     while True:
         run = _loop(job, plan, s.tolerances[-1] if s.tolerances else None).run(s)
-        yield from run if f.buffers is None else intercept(run, Check, partial(_with_buffers, job, f))
+        yield from keeping_buffers(job, f, run)
         if s.status not in ("converged", "not_converged"):
             return trained
         yield from _examine(plan, trained)
@@ -71,34 +70,19 @@ def train(job: Job, plan: Plan) -> Routine[Trained]:
             s.root.history.progress = Progress(since=s.k)
 
 
-def _resume(job: Job, plan: Plan) -> Routine[list[str]]:
-    """Take up the job's checkpoint, if it has one. Returns notes."""
-    saved = job.saved
-    job.saved = None
-    if isinstance(saved, State):
-        if not (yield from belongs(saved, plan, len(job.local_sites))):
-            return ["training began again, as this release prepares the data differently from the last"]
-        saved = from_version_1(saved, plan)
-    if saved is not None:
-        job.state = saved
-        if saved.buffers is not None:
-            plan.problem.f.set_buffers(saved.buffers)
-    return []
+def _method(plan: Plan) -> GossipPlan | SolverPlan:
+    assert not isinstance(plan.method, NetworkPlan)
+    return plan.method
 
 
 def _loop(job: Job, plan: Plan, tol: float | None) -> Any:
     """`tol` replaces the plan's."""
-    method = plan.method
+    method = _method(plan)
     problem = plan.problem
     if isinstance(method, SolverPlan):
         return LineSearch(replace(method, tol=tol or method.tol), problem.f, job.local_nodes, problem.rows)
     stopping = replace(method.stopping, gradient_tol=tol)
     return Gossip(replace(method, stopping=stopping), problem.f, job.mesh, job.local_nodes, problem.rows)
-
-
-def _with_buffers(job: Job, f: Objective, check: Check) -> Routine[None]:
-    job.state.buffers = f.buffers
-    yield check
 
 
 def _uses_hessian(plan: Plan) -> bool:
@@ -126,7 +110,7 @@ def _examine(plan: Plan, trained: Trained) -> Routine[None]:
 
 def _near(plan: Plan) -> float:
     """A tolerance above the method's default allows a distance that is as many times larger."""
-    method = plan.method
+    method = _method(plan)
     if plan.problem.f.start.dtype == np.float32:
         return NEAR_IN_FLOAT32 if _tol(method) < 1e-4 else 0.1
     default = 1e-8 if isinstance(method, SolverPlan) else 1e-10
@@ -156,8 +140,9 @@ def _distance(job: Job, plan: Plan, trained: Trained, near: float) -> Routine[fl
 
 def _worth_retrying(plan: Plan, trained: Trained, away: float) -> bool:
     s = trained.state
+    assert not isinstance(s, NetworkState)
     f = plan.problem.f
-    method = plan.method
+    method = _method(plan)
     budget = method.iterations if isinstance(method, SolverPlan) else method.stopping.iterations
     # Going on along a direction of separation would only take the gradient to where nothing can be measured.
     if f.may_have_no_minimum and not trained.inference and away > 1e-4:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.table import key
 from gradmesh_core.errors import InputError
-from gradmesh_core.jobs.choice import GOSSIP_OPTIONS, may_gossip
+from gradmesh_core.jobs.choice import GOSSIP_OPTIONS, asks_for_optimizer, may_gossip, may_train_network
 from gradmesh_core.jobs.problem import Problem
 from gradmesh_core.jobs.spec import DATA, Spec
 from gradmesh_core.methods.gossip.node import Node
@@ -50,6 +50,17 @@ class Run:
         f = self.problem and self.problem.f
         return bool(f and f.rows is None and f.noise is None and self.spec.noise is None)
 
+    @property
+    def has_optimizer(self) -> bool:
+        """Whether it is certain that the run is one of `methods.networks`."""
+        if self.problem:
+            return bool(self.problem.choice.optimizer)
+        return asks_for_optimizer(self.spec) and may_train_network(self.spec)
+
+    @property
+    def lacks_optimizer(self) -> bool:
+        return not self.has_optimizer if self.problem else self.algorithm not in ("auto", "gt-dsgd")
+
     def lacks(self, setting: str) -> bool:
         return self.plugin or bool(self.recipe and setting not in self.recipe.estimator.settings)
 
@@ -78,6 +89,21 @@ USES = (
         "convex linear models", "this job fits none"),
     Use(GOSSIP_OPTIONS, lambda run: run.algorithm in SOLVERS,
         "the gossip methods, such as gt", "this job runs {algorithm}"),
+    Use(("warmup", "weight_decay", "clip"), lambda run: run.lacks_optimizer,
+        "gt-dsgd on an objective with rows", "this job runs {algorithm} with no optimizer"),
+    Use(("optimizer", "compress"),
+        lambda run: run.lacks_optimizer and (asks_for_optimizer(run.spec) or run.algorithm != "gt-dsgd"),
+        "gt-dsgd on an objective with rows", "this job runs {algorithm} with no optimizer"),
+    Use(("form", "schedule", "local_steps", "noise", "mixing", "l1"), lambda run: run.has_optimizer,
+        "the talk's own recursions", "this job has an optimizer"),
+    Use(("tol",), lambda run: run.has_optimizer and run.spec.tol,
+        "methods that converge", "an optimizer runs for its budget"),
+    Use(("weights",), lambda run: run.problem and run.problem.choice.compress != "none",
+        "gossip", "compressed gradients are averaged exactly"),
+    Use(("epochs",),
+        lambda run: run.algorithm in SOLVERS or run.full_gradients or run.spec.noise is not None
+            or (run.plugin and not run.spec.batch) or (run.problem and not any(run.problem.rows)),
+        "methods that take minibatches of rows, such as gt-dsgd", "here {algorithm} takes none"),
     Use(("check_every",), lambda run: run.algorithm in SOLVERS,
         "the gossip methods, such as gt", "{algorithm} checks at every iteration"),
     Use(("weights", "mixing"), lambda run: not may_gossip(run.algorithm),
@@ -131,6 +157,8 @@ def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
         if target and key(target) in map(key, getattr(spec, name)):
             remedy = option("family") + " and " + option("positive") + " say how that is modelled"
             yield option(name) + f" is for the other columns, but {target} is the target; " + remedy
+    if spec.step == "theory" and Run(spec, problem).has_optimizer:
+        yield option("step") + " theory is for the talk's own recursions, but this job has an optimizer"
     largest = max(problem.rows) if problem else 0
     if not largest:
         return

@@ -1,7 +1,9 @@
 """What a method needs from the functions fᵢ of the local nodes. F is the mean of all n."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +36,36 @@ class Objective(ABC):
     # True of a network that classifies: its slopes are bounded, and it flattens to suit its step.
     tolerates_large_steps = False
     scale_is_unknown = True  # so a masked sum of its gradients near the minimum must be wide
+
+    has_sample_loss = True  # whether `sample_loss` gives the loss as well as the gradient
+    validation_rows = 0  # at all sites together
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of the tensors that x holds, in order."""
+        return [self.start.shape]
+
+    @cached_property
+    def decays(self) -> Array:
+        """1 for each parameter that weight decay shrinks: those of matrices, if x has any."""
+        is_matrix = [len(shape) > 1 or len(self.shapes) == 1 for shape in self.shapes]
+        return np.repeat(is_matrix, [math.prod(shape) for shape in self.shapes]).astype(self.start.dtype)
+
+    def sample_loss(self, x: Array, sample: Sample) -> tuple[Array, Array]:
+        """Each node's loss on a sample, or 0 if that is not known; and its gradient."""
+        return np.zeros(len(x)), self.loss_gradient(x, sample)
+
+    def values(self, x: Array) -> Array:
+        """Each node's loss, with no gradient where that saves work."""
+        return self.loss(x)[0]
+
+    def validate(self, x: Array) -> Array:
+        """Totals over the local nodes' validation rows, at the one point x, which add up across sites."""
+        return np.zeros(0)
+
+    def validation_scores(self, totals: Array) -> dict[str, float]:
+        """From all sites' `validate`. If there are any, one is the `loss`."""
+        return {}
 
     @property
     def sizes(self) -> Array | float:

@@ -1,5 +1,6 @@
 """A user's own objective: one small object for each site."""
 
+import hashlib
 import math
 from collections.abc import Mapping
 from functools import partial
@@ -17,6 +18,8 @@ from gradmesh_core.objectives.user_code import OnePass, plug_in
 from gradmesh_core.protocol.requests import Gather, Routine, Sum
 from gradmesh_core.wording import listed
 
+TRIAL_ROWS = 8
+
 
 class Custom(Objective):
     def __init__(self, sites: Mapping[str, Any], local_nodes: list[int], rows: list[int], seed: int) -> None:
@@ -28,7 +31,18 @@ class Custom(Objective):
         self.rows = np.array(rows)[local_nodes] if any(rows) else None
         self.shares = [len(rows) * rows[i] / sum(rows) if any(rows) else 1.0 for i in local_nodes]
         self.non_finite: set[str] = set()  # sites that gave NaN or infinity at a finite point
+        self.has_sample_loss = isinstance(self.sites[0], OnePass)
         self._latest: Sample | None = None
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return _shapes(self.sites[0], len(self.start))
+
+    def sample_loss(self, x: Array, sample: Sample) -> tuple[Array, Array]:
+        return self._at_each(x, sample, valued=False)
+
+    def values(self, x: Array) -> Array:
+        return np.array([self._value(i, x[i]) for i in range(len(x))])
 
     def loss(self, x: Array) -> tuple[Array, Array]:
         return self._at_each(x, None, valued=True)
@@ -71,19 +85,21 @@ class Custom(Objective):
         """The gradient is always a copy, so the user may reuse an array."""
         where = f"site {self.names[i]}: the objective's"
         site = self.sites[i]
-        value = 0.0
         x.flags.writeable = False  # of this view alone
-        if valued:
-            with plug_in(f"{where} value"):
-                given = site.value(x)
-                if np.shape(given):
-                    raise InputError(f"{where} value has shape {np.shape(given)}; give one number")
-                value = float(given)
+        value = self._value(i, x) if valued else 0.0
         with plug_in(f"{where} gradient"):
             gradient = np.asarray(site.gradient(x, drawn), dtype=x.dtype)
         if gradient.shape != x.shape:
             raise InputError(f"{where} gradient has shape {gradient.shape}, but x has {x.shape}")
-        return value * self.shares[i], gradient * self.shares[i]
+        return value, gradient * self.shares[i]
+
+    def _value(self, i: int, x: Array) -> float:
+        where = f"site {self.names[i]}: the objective's value"
+        with plug_in(where):
+            given = self.sites[i].value(x)
+            if np.shape(given):
+                raise InputError(f"{where} has shape {np.shape(given)}; give one number")
+            return float(given) * self.shares[i]
 
     def _drawn(self, i: int, sample: Sample | None) -> Any:
         if sample is None:
@@ -104,13 +120,14 @@ class Custom(Objective):
 
 
 class Shape(Struct, frozen=True):
-    """All that a site says of its objective without a mask. Only `rows` may differ between sites."""
+    """All that a site says of its objective without a mask. Only `rows` and `start` may differ."""
 
     parameters: int
     dtype: str
     buffers: int
     layout: str | None  # see `OnePass.layout`
     rows: int  # 0 if it is online
+    start: str  # a digest, which spares sending a start that every site has
 
     def size(self) -> str:
         buffers = f" and {self.buffers:,} buffers" if self.buffers else ""
@@ -122,12 +139,18 @@ def set_up_custom(
 ) -> Routine[tuple[Custom, list[int]]]:
     """The objective, and every site's rows. All start from the first site's point."""
     shapes = [_describe(name, site) for name, site in sites.items()]
-    rows = yield Gather(shapes, partial(_agree, names), item=Shape, reply=list[int])
+    rows, same_start = yield Gather(shapes, partial(_agree, names), item=Shape, reply=tuple[list[int], bool])
     f = Custom(sites, local_nodes, rows, seed)
-    start = _start(*next(iter(sites.items())))
-    f.start = (yield Sum(start[None] * (local_nodes[0] == 0))).astype(start.dtype)
+    f.start = start = _start(*next(iter(sites.items())))
+    if not same_start:
+        f.start = (yield Sum(start[None] * (local_nodes[0] == 0))).astype(start.dtype)
     kept = f.buffers
-    values, gradients = f.loss(np.tile(f.start, (len(local_nodes), 1)))
+    x = np.tile(f.start, (len(local_nodes), 1))
+    if f.has_sample_loss and f.rows is not None:  # a whole pass would cost a network a share of its training
+        few = np.arange(TRIAL_ROWS) * f.rows[:, None] // TRIAL_ROWS
+        values, gradients = f.sample_loss(x, Sample(-1, few, np.ones(few.shape)))
+    else:
+        values, gradients = f.loss(x)
     if kept is not None:
         f.set_buffers(kept)
     for name, value, gradient in zip(sites, values, gradients, strict=True):
@@ -149,8 +172,23 @@ def _describe(name: str, site: Any) -> Shape:
             raise InputError(f"site {name}: the objective's rows must be its number of terms, 1 or more")
         if buffers is not None and not (isinstance(buffers, np.ndarray) and buffers.ndim == 1):
             raise InputError(f"site {name}: the objective's buffers must be a flat array")
-        layout = site.layout() if isinstance(site, OnePass) else None
-    return Shape(len(start), start.dtype.name, 0 if buffers is None else len(buffers), layout, int(rows or 0))
+        layout = site.layout() if isinstance(site, OnePass) else repr(_shapes(site, len(start)))
+        if sum(map(math.prod, _shapes(site, len(start)))) != len(start):
+            raise InputError(
+                f"site {name}: the objective's shapes must add up to its {len(start):,} parameters"
+            )
+    return Shape(
+        len(start),
+        start.dtype.name,
+        0 if buffers is None else len(buffers),
+        layout,
+        int(rows or 0),
+        hashlib.sha256(start.tobytes()).hexdigest(),
+    )
+
+
+def _shapes(site: Any, size: int) -> list[tuple[int, ...]]:
+    return [tuple(map(int, shape)) for shape in getattr(site, "shapes", [[size]])]
 
 
 def _start(name: str, site: Any) -> Array:
@@ -164,7 +202,7 @@ def _start(name: str, site: Any) -> Array:
     return start
 
 
-def _agree(names: list[str], shapes: list[Shape]) -> list[int]:
+def _agree(names: list[str], shapes: list[Shape]) -> tuple[list[int], bool]:
     first = shapes[0]
     for name, shape in zip(names, shapes, strict=True):
         if shape.size() != first.size():
@@ -177,4 +215,4 @@ def _agree(names: list[str], shapes: list[Shape]) -> list[int]:
     if any(rows) and not all(rows):
         online = [name for name, count in zip(names, rows, strict=True) if not count]
         raise InputError(f"the objective is online at {listed(online)}, but has rows at the other sites")
-    return rows
+    return rows, all(shape.start == first.start for shape in shapes)

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from typing import cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gradmesh_core.families.base import TargetScale
 from gradmesh_core.objectives.blocks import Block, BlockMapper, SparseBlock
 
 BLOCK = 1 << 19  # cells in a block: the gradient's second product finds them still in the cache
+ACTIVATIONS = 1 << 21  # of a network, in a block
 PARALLEL = 4 * BLOCK  # cells from which more cores pay
 FAR = 1e5  # deviations from 0, past which a column has no zeros and is centred even in a sparse matrix
 
@@ -42,8 +44,11 @@ class Scaling:
 class Design:
     """All local rows in one matrix, node after node. They are scaled, and if dense centred, once."""
 
-    def __init__(self, tables: Sequence[Table], encoding: Encoding, scaling: Scaling, weight: float) -> None:
-        """`weight` is n/N, that of every row in its node's function."""
+    def __init__(
+        self, tables: Sequence[Table], encoding: Encoding, scaling: Scaling, weight: float, units: int = 0
+    ) -> None:
+        """`weight` is n/N, that of every row in its node's function. A network has `units` hidden ones."""
+        self.units = units
         self.scaling = scaling
         self.weight = weight
         self.rows = np.array([table.rows for table in tables])
@@ -109,6 +114,8 @@ class Design:
         blocks = []
         node = 0
         max_rows = len(self.y) if self.sparse else max(BLOCK // self.X.shape[1], 256)
+        if self.units:  # a block's activations must fit too
+            max_rows = min(max_rows, max(ACTIVATIONS // self.units, 16))
         for m, run in groupby(self.rows.tolist()):
             end = node + len(list(run))
             while node < end:
@@ -126,6 +133,13 @@ class Design:
         """For each node, the sum over its blocks of `part`, which has a row for each node of a block."""
         if len(self.blocks) == 1:
             return part(self.blocks[0])
+        if self.units:  # a network's parts are as large as the model, so they are never all held at once
+            total = None
+            for block in self.blocks:
+                found = part(block)
+                total = np.zeros((len(self.rows), found.shape[1])) if total is None else total
+                total[block.nodes] += found
+            return cast(Array, total)
         parts = np.concatenate(self._mapper.map(part))
         return parts if len(parts) == len(self.rows) else np.add.reduceat(parts, self._first_parts)
 

@@ -1,6 +1,7 @@
 """A model of rows: the mean loss of a score model, plus a penalty."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +26,7 @@ class Supervised(Objective):
         self.unit = design.scaling.target.unit
         self.scale = design.scaling.target.gradient
         self.tolerates_large_steps = family.classifies and not scores.linear
+        self.holdout: Design | None = None  # the local nodes' validation rows
         self._taken: tuple[Sample, Block] | None = None
 
     def loss(self, x: Array) -> tuple[Array, Array]:
@@ -35,6 +37,41 @@ class Supervised(Objective):
 
         totals = self.design.total(both)
         return totals[:, 0], totals[:, 1:]
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return list(self.scores.shapes)
+
+    def sample_loss(self, x: Array, sample: Sample) -> tuple[Array, Array]:
+        block = self._take(sample)
+        s, back = self.scores(x, block)
+        values = (self.family.loss(s, block.y) * block.weight).sum(axis=(1, 2))
+        return values, back(self.family.slope(s, block.y) * block.weight)
+
+    def held_out(self, x: Array) -> Iterator[tuple[Array, Array]]:
+        """The scores (c, m) and targets (m,) of the validation rows, a block at a time; first of none."""
+        yield np.zeros((self.scores.shapes[-1][0], 0)), np.zeros(0)
+        for block in self.holdout.blocks if self.holdout else []:
+            scores, _ = self.scores(np.broadcast_to(x, (len(block.y), len(x))), block)
+            yield np.hstack(list(scores)), block.y.ravel()
+
+    def validate(self, x: Array) -> Array:
+        """The loss, and then the family's tally without its histograms."""
+        family = self.family
+        centre = self.design.scaling.target.centre
+        parts = [
+            np.append(family.loss(s, y[None]).sum(), family.tally(s, y, centre)) for s, y in self.held_out(x)
+        ]
+        return np.sum(parts, axis=0)[: len(parts[0]) - 2 * family.score_bins]
+
+    def validation_scores(self, totals: Array) -> dict[str, float]:
+        loss, rows = totals[:2].tolist()
+        if not rows > 0:
+            return {}
+        scores = self.family.scores(totals[1:], self.unit)
+        return {"loss": loss / rows * self.unit**2} | {
+            k: v for k, v in scores.items() if k not in ("rows", "log_loss")
+        }
 
     def loss_gradient(self, x: Array, sample: Sample | None = None) -> Array:
         def gradient(block: Block) -> Array:

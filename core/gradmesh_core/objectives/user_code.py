@@ -17,7 +17,8 @@ class LocalObjective(Protocol):
 
     A finite sum also has `rows`, its number of terms, and sites count in proportion to it. Without `rows`
     the objective is online, and sites count equally. An optional flat array `buffers`, which the object
-    updates in place, is checkpointed with the run and averaged at its end.
+    updates in place, is checkpointed with the run and averaged at its end. Optional `shapes` are those of
+    the tensors that x holds, in order, for `muon` and `lowrank`.
     """
 
     @property

@@ -10,19 +10,21 @@ from gradmesh_core.arrays import Array
 from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.protocol import wire
 from gradmesh_core.protocol.records import fields_of
-from gradmesh_core.protocol.requests import Gather, Mix, Sum
+from gradmesh_core.protocol.requests import AllReduce, Gather, Mix, Sum
 
 
 class Meter(Struct):
     rounds: int = 0  # exchanges that had to happen one after another
     bytes: int = 0  # of arrays, sent by all nodes together
 
-    def count(self, mesh: Mesh, request: Mix | Sum | Gather, answer: Any) -> None:
+    def count(self, mesh: Mesh, request: Mix | Sum | AllReduce | Gather, answer: Any) -> None:
         if isinstance(request, Mix):
             self._count_mix(mesh, request.arrays)
             return
         self.rounds += 2 * mesh.height
-        if isinstance(request, Sum):
+        if isinstance(request, AllReduce):
+            self.bytes += 2 * (mesh.n - 1) * answer.nbytes
+        elif isinstance(request, Sum):
             upward = sum(array[0].size * request.word(array) for array in request.arrays)
             self.bytes += (mesh.n - 1) * (upward + _array_bytes(answer))
 

@@ -64,6 +64,16 @@ class Sum:
 
 
 @dataclass(frozen=True)
+class AllReduce:
+    """The masked total of rows of int16 or int32, which must fit that type. Every node gets it.
+
+    Its words are a quarter of a Sum's or less, and on a complete graph no link carries more than its share.
+    """
+
+    integers: Array
+
+
+@dataclass(frozen=True)
 class Gather:
     """Unmasked records of the type `item`, one for each local node.
 
@@ -87,7 +97,7 @@ class Check:
     checkpoint: Any = None  # the whole job's, to resume from; the gate adds it
 
 
-Request: TypeAlias = Mix | Sum | Gather | Check
+Request: TypeAlias = Mix | Sum | AllReduce | Gather | Check
 Routine: TypeAlias = Generator[Request, Any, T]
 
 

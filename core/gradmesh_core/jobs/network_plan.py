@@ -1,0 +1,94 @@
+"""The choices for training a network, of which a user need give only the passes over the rows."""
+
+import math
+
+from gradmesh_core.errors import at_site
+from gradmesh_core.jobs.context import Job
+from gradmesh_core.jobs.problem import Problem
+from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.networks.compression import Compressor, Int8, LowRank
+from gradmesh_core.methods.networks.loop import NetworkPlan, check_cost
+from gradmesh_core.methods.networks.optimisers import OPTIMISERS
+from gradmesh_core.methods.networks.tensors import Tensors
+from gradmesh_core.wording import listed
+
+EPOCHS = 10
+# Where sites differ, a large batch at one point beats many small steps, and it takes far fewer rounds.
+STEPS_AN_EPOCH = 24
+FEWEST_STEPS = 120
+SMALLEST_BATCH = 16
+LARGEST_BATCH = 512
+RANK = 16
+WARMUP = 0.1
+WEIGHT_DECAY = 0.01
+CLIP = 1.0
+CHECKS = 12
+CHECK_SHARE = 0.08  # of the training's work, that checks may take
+
+
+def network_plan(job: Job, problem: Problem) -> NetworkPlan:
+    spec = job.spec
+    f = problem.f
+    rows = problem.rows
+    name = problem.choice.optimizer
+    assert name is not None
+    kind = OPTIMISERS[name]
+    tensors = Tensors(f.shapes)
+    batch, iterations = _budget(spec, rows, problem.min_count)
+    if problem.encoding:
+        with at_site(listed(job.local_sites)):
+            job.policy.check_batch(batch)
+    compress = problem.choice.compress
+    compress = f"lowrank:{RANK}" if compress == "lowrank" else compress
+    work = iterations * sum(min(batch, count) for count in rows) / len(rows)
+    checks = min(CHECKS, max(int(CHECK_SHARE * work / (check_cost(f, rows) or 1e-9)) - 1, 1))
+    chosen = {
+        "optimizer": name,
+        "compress": compress,
+        "batch": batch,
+        "iterations": iterations,
+        "step": kind.default_step if spec.step == "auto" else spec.step,
+        "momentum": _given(spec.momentum, kind.default_momentum),
+        "warmup": _given(spec.warmup, WARMUP),
+        "weight_decay": _given(spec.weight_decay, WEIGHT_DECAY),
+        "clip": _given(spec.clip, CLIP),
+    }
+    return NetworkPlan(
+        optimiser=kind(tensors, _given(spec.momentum, kind.default_momentum)),
+        compressor=_compressor(compress, tensors, len(rows)),
+        seed=job.sample_seed,
+        batch=batch,
+        iterations=iterations,
+        step=spec.step if isinstance(spec.step, float) else kind.default_step,
+        warmup=int(_given(spec.warmup, WARMUP) * iterations),
+        weight_decay=_given(spec.weight_decay, WEIGHT_DECAY),
+        clip=_given(spec.clip, CLIP),
+        check_every=spec.check_every or math.ceil(iterations / checks),
+        chosen=chosen,
+    )
+
+
+def _given(value: float | None, default: float) -> float:
+    return default if value is None else value
+
+
+def _budget(spec: Spec, rows: list[int], min_count: int) -> tuple[int, int]:
+    """The batch, and the iterations."""
+    mean_rows = sum(rows) / len(rows)
+    epochs = spec.epochs or max(EPOCHS, 2 * FEWEST_STEPS * SMALLEST_BATCH / mean_rows)
+    steps = spec.iterations or max(STEPS_AN_EPOCH * epochs, FEWEST_STEPS)
+    wanted = min(max(math.ceil(epochs * mean_rows / steps), SMALLEST_BATCH), LARGEST_BATCH)
+    batch = min(spec.batch or max(wanted, min_count), max(rows))
+    return batch, spec.iterations or iterations_for(epochs, batch, rows)
+
+
+def iterations_for(epochs: float, batch: int, rows: list[int]) -> int:
+    """In which the sites' batches add up to so many passes over all the rows."""
+    return max(round(epochs * sum(rows) / sum(min(batch, count) for count in rows)), 1)
+
+
+def _compressor(name: str, tensors: Tensors, n: int) -> Compressor | None:
+    kind, _, rank = name.partition(":")
+    if kind == "lowrank":
+        return LowRank(tensors, n, int(rank))
+    return Int8(tensors, n) if kind == "int8" else None

@@ -1,0 +1,37 @@
+"""What a job's checkpoint holds beside its method's state, and how a job takes one up."""
+
+from functools import partial
+
+from gradmesh_core.jobs.context import Job
+from gradmesh_core.jobs.plan import Plan
+from gradmesh_core.jobs.upgrade import belongs, from_version_1
+from gradmesh_core.methods.networks.loop import NetworkPlan
+from gradmesh_core.objectives.base import Objective
+from gradmesh_core.protocol.records import State
+from gradmesh_core.protocol.requests import Check, Routine, intercept
+
+
+def resume(job: Job, plan: Plan) -> Routine[list[str]]:
+    """Take up the job's checkpoint, if it has one. Returns notes."""
+    saved = job.saved
+    job.saved = None
+    if isinstance(saved, State):
+        if isinstance(plan.method, NetworkPlan):
+            return ["training began again, as this release trains networks in a better way than the last"]
+        if not (yield from belongs(saved, plan, len(job.local_sites))):
+            return ["training began again, as this release prepares the data differently from the last"]
+        saved = from_version_1(saved, plan)
+    if saved is not None:
+        job.state = saved
+        if saved.buffers is not None:
+            plan.problem.f.set_buffers(saved.buffers)
+    return []
+
+
+def keeping_buffers(job: Job, f: Objective, run: Routine[None]) -> Routine[None]:
+    return run if f.buffers is None else intercept(run, Check, partial(_with_buffers, job, f))
+
+
+def _with_buffers(job: Job, f: Objective, check: Check) -> Routine[None]:
+    job.state.buffers = f.buffers
+    yield check

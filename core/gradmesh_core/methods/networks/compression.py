@@ -1,0 +1,140 @@
+"""The nodes' mean gradient from small messages, with error feedback.
+
+Both compressors are linear, so the sites' masks still cancel. What a node fails to send stays in its
+residual, which joins its next gradient, so nothing is lost for good.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from gradmesh_core.arrays import Array
+from gradmesh_core.methods.networks.tensors import Tensors
+from gradmesh_core.protocol.requests import AllReduce, Routine, Sum
+
+MAX_GROWTH = 16  # of a scale, in one iteration
+MAX_SHRINKING = 4
+SMALLEST = 1e-4  # scale, as a share of the largest: a gradient that is zero now may not stay so
+
+
+class Scales(Struct):
+    peaks: Array | None = None  # of each part of a message: the nodes' mean largest magnitude, last time
+
+
+@dataclass(frozen=True)
+class Quantiser:
+    """Sends each part of a message as integers up to ±`levels`: that is `headroom` times its peak."""
+
+    n: int
+    levels: int
+    headroom: float
+
+    def mean(self, s: Scales, parts: list[Array]) -> Routine[tuple[list[Array], list[Array]]]:
+        """Each part's mean over all nodes, and each local node's part as it was sent."""
+        h = len(parts[0])
+        own = np.stack([np.abs(part).reshape(h, -1).max(axis=1) for part in parts], axis=1).astype(float)
+        if s.peaks is None:
+            s.peaks = _floored((yield Sum(own, wide=True)) / self.n)
+        steps = (s.peaks * (self.headroom / self.levels)).tolist()
+        word = np.int16 if self.n * self.levels < 2**15 else np.int32
+        integers = [self._rounded(part / step).astype(word) for part, step in zip(parts, steps, strict=True)]
+        # How the peaks have changed travels with the message, for the next one's scales.
+        changes = self._rounded(own / s.peaks * (self.levels / MAX_GROWTH) + 0.5).astype(word)
+        total = yield AllReduce(np.hstack([*(part.reshape(h, -1) for part in integers), changes]))
+        *totals, change = np.split(total, np.cumsum([part[0].size for part in parts]))
+        s.peaks = _floored(
+            s.peaks * np.maximum(change / self.n * (MAX_GROWTH / self.levels), 1 / MAX_SHRINKING)
+        )
+        dtype = parts[0].dtype
+        means = [
+            (total * (step / self.n)).astype(dtype).reshape(part.shape[1:])
+            for total, step, part in zip(totals, steps, parts, strict=True)
+        ]
+        return means, [part.astype(dtype) * step for part, step in zip(integers, steps, strict=True)]
+
+    def _rounded(self, values: Array) -> Array:
+        return np.clip(np.rint(values), -self.levels, self.levels)
+
+
+def _floored(peaks: Array) -> Array:
+    return np.maximum(peaks, max(SMALLEST * peaks.max(), 1e-20))
+
+
+class CompressorState(Struct):
+    residual: Array  # (h, P)
+    scales: list[Scales]  # for each message of an iteration
+    right: list[Array] = []  # low rank: each matrix's last right factor, where the power step resumes
+
+
+@dataclass(frozen=True)
+class Compressor(ABC):
+    tensors: Tensors
+    n: int
+
+    @abstractmethod
+    def init(self, g: Array) -> CompressorState: ...
+
+    @abstractmethod
+    def mean(self, s: CompressorState, g: Array) -> Routine[Array]:
+        """From the local nodes' gradients (h, P), an estimate (P,) of the mean that every node gets alike."""
+
+
+class Int8(Compressor):
+    """Eight bits a number, on a scale that all nodes share for each tensor. Their sum takes sixteen."""
+
+    def init(self, g: Array) -> CompressorState:
+        return CompressorState(np.zeros_like(g), [Scales()])
+
+    def mean(self, s: CompressorState, g: Array) -> Routine[Array]:
+        s.residual += g
+        parts = self.tensors.split(s.residual)
+        means, sent = yield from Quantiser(self.n, levels=127, headroom=1).mean(s.scales[0], parts)
+        for part, gone in zip(parts, sent, strict=True):
+            part -= gone
+        return np.concatenate(means, axis=None)
+
+
+@dataclass(frozen=True)
+class LowRank(Compressor):
+    """For each large matrix M:  P = orthonormal(mean M·Q);  Q⁺ = mean MᵀP;  the estimate is P·Q⁺ᵀ.
+
+    This is PowerSGD (Vogels et al., 2019). Other tensors go whole, with the first message.
+    """
+
+    rank: int
+
+    @property
+    def _factored(self) -> list[int]:
+        """The tensors whose two factors are under half their size."""
+        shapes = enumerate(self.tensors.shapes)
+        return [i for i, (rows, columns) in shapes if 2 * self.rank * (rows + columns) < rows * columns]
+
+    def init(self, g: Array) -> CompressorState:
+        rng = np.random.default_rng(6)
+        right = [rng.normal(size=(self.tensors.shapes[i][1], self.rank)) for i in self._factored]
+        return CompressorState(np.zeros_like(g), [Scales(), Scales()], [_orthonormal(Q, g) for Q in right])
+
+    def mean(self, s: CompressorState, g: Array) -> Routine[Array]:
+        quantiser = Quantiser(self.n, levels=2 ** (30 - (self.n - 1).bit_length()), headroom=256)
+        s.residual += g
+        M = self.tensors.split(s.residual)
+        right = dict(zip(self._factored, s.right, strict=True))
+        first = [part @ right[i] if i in right else part for i, part in enumerate(M)]
+        means, sent = yield from quantiser.mean(s.scales[0], first)
+        if right:
+            left = {i: _orthonormal(means[i], g) for i in right}
+            Q, own = yield from quantiser.mean(s.scales[1], [M[i].mT @ P for i, P in left.items()])
+            for (i, P), mean_Q, own_Q in zip(left.items(), Q, own, strict=True):
+                means[i] = P @ mean_Q.T
+                sent[i] = P @ own_Q.mT
+            s.right = [_orthonormal(mean_Q, g) for mean_Q in Q]
+        for part, gone in zip(M, sent, strict=True):
+            part -= gone
+        return np.concatenate(means, axis=None)
+
+
+def _orthonormal(columns: Array, like: Array) -> Array:
+    """In float64, so that sites with different processors still agree on it."""
+    return np.linalg.qr(columns.astype(float))[0].astype(like.dtype)

@@ -1,0 +1,181 @@
+"""The run loop for networks. d is the optimiser's direction, a the step and w the weight decay.
+
+With no compression, gossip tracks the gradient:   y⁺ = W(y + v − v⁻);  x⁺ = W(x − a(d(y⁺) + wx))
+With it, all nodes get one mean, and share one x:  y⁺ = mean of the v;  x⁺ = x − a(d(y⁺) + wx)
+
+A check takes no gradient. Its objective is the mean loss of the batches since the last one.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from gradmesh_core.arrays import Array
+from gradmesh_core.methods.gossip.sampling import Sampler
+from gradmesh_core.methods.measures import Status, measures
+from gradmesh_core.methods.networks.compression import Compressor, CompressorState
+from gradmesh_core.methods.networks.optimisers import Moments, Optimiser
+from gradmesh_core.objectives.base import Objective
+from gradmesh_core.protocol.requests import Check, Mix, Routine, Sum
+
+FORWARD_COST = 1 / 3  # of a row's gradient, for its loss alone
+
+
+@dataclass(frozen=True)
+class NetworkPlan:
+    optimiser: Optimiser
+    compressor: Compressor | None
+    seed: int
+    batch: int
+    iterations: int
+    step: float  # the largest; it rises to this in a straight line, and then falls to zero
+    warmup: int  # iterations
+    weight_decay: float
+    clip: float  # the longest tracked gradient, or 0 for any
+    check_every: int
+    chosen: dict[str, Any]  # all this, as the options that would ask for it
+
+    def step_at(self, k: int) -> float:
+        if k < self.warmup:
+            return self.step * (k + 1) / (self.warmup + 1)
+        return self.step * (self.iterations - k) / (self.iterations - self.warmup)
+
+
+class Tracker(Struct):
+    y: Array
+    v: Array  # the latest gradient
+
+
+class Best(Struct):
+    """The check with the least validation loss."""
+
+    x: Array
+    buffers: Array | None
+    measures: dict[str, float]
+
+
+class NetworkState(Struct, tag=True):
+    x: Array  # the nodes' average at the last check, and at the end the answer
+    iterates: Array  # a row for each local node, or with compression one for all
+    moments: Moments
+    tracker: Tracker | None
+    compressor: CompressorState | None
+    k: int = 0
+    gradients: float = 0.0  # computed so far, as a mean over the nodes
+    first_loss: float | None = None  # the mean over all nodes, at the start
+    best: Best | None = None
+    status: Status | None = None
+    measures: dict[str, float] = {}
+
+
+class NetworkTraining:
+    def __init__(self, plan: NetworkPlan, f: Objective, local_nodes: list[int], rows: list[int]) -> None:
+        self.plan = plan
+        self.f = f
+        self.shape = len(local_nodes), len(f.start)
+        self.n = len(rows)
+        self.sampler = Sampler(f, local_nodes, plan.seed, plan.batch, None)
+        self.batch_cost = float(np.minimum(rows, plan.batch).mean())
+        self.check_cost = check_cost(f, rows)
+
+    def init(self) -> NetworkState:
+        start = self.f.start
+        zero = np.zeros(self.shape, start.dtype)
+        compressor = self.plan.compressor
+        x = start[None] if compressor else start + zero
+        tracker = None if compressor else Tracker(zero, zero)
+        residuals = compressor.init(zero) if compressor else None
+        return NetworkState(start, x, self.plan.optimiser.init(x), tracker, residuals)
+
+    def run(self, s: NetworkState) -> Routine[None]:
+        """Train until `s.status` is set. The answer is then `s.x`."""
+        plan = self.plan
+        while s.status is None:
+            # The first check comes after one iteration, for the loss at the start.
+            until = min((s.k // plan.check_every + 1) * plan.check_every if s.k else 1, plan.iterations)
+            losses = np.zeros(self.shape[0])
+            for k in range(s.k, until):
+                loss, y = yield from self._iterate(s, k)
+                losses += loss / (until - s.k)
+            s.gradients += (until - s.k) * self.batch_cost + self.check_cost
+            s.k = until
+            yield from self._check(s, losses, y)
+
+    def _iterate(self, s: NetworkState, k: int) -> Routine[tuple[Array, Array]]:
+        """Returns each local node's loss on its batch, and the tracked gradient."""
+        plan = self.plan
+        x = np.broadcast_to(s.iterates, self.shape)
+        loss, v = self.f.sample_loss(x, self.sampler(k))
+        v = self.f.penalty.added_to(v, x)
+        if not np.isfinite(v).all():  # integers cannot carry it, so the next check does
+            loss = loss + np.nan
+            v = np.zeros_like(v)
+        if s.tracker:
+            y = s.tracker.y = yield Mix(s.tracker.y + (v - s.tracker.v))
+            s.tracker.v = v
+        else:
+            assert plan.compressor and s.compressor
+            y = (yield from plan.compressor.mean(s.compressor, v))[None]
+        d = plan.optimiser.update(s.moments, _clipped(y, plan.clip))
+        s.iterates = s.iterates - plan.step_at(k) * (d + plan.weight_decay * self.f.decays * s.iterates)
+        if s.tracker:
+            s.iterates = yield Mix(s.iterates)
+        return loss, y
+
+    def _check(self, s: NetworkState, losses: Array, y: Array) -> Routine[None]:
+        f = self.f
+        if s.tracker:
+            s.x = yield Sum(s.iterates, then=lambda total: (total / self.n).astype(s.iterates.dtype))
+        else:
+            s.x = s.iterates[0]
+        if not f.has_sample_loss:
+            losses = losses + f.values(np.broadcast_to(s.x, self.shape))
+        squares = [
+            np.square(v).sum(axis=1, dtype=float) + np.zeros(self.shape[0]) for v in (y, s.iterates - s.x)
+        ]
+        tally = f.validate(s.x)
+        s.measures = yield Sum(
+            losses, *squares, tally[None], wide=True, then=partial(self._measures, s), reply=dict[str, float]
+        )
+        self._judge(s)
+        extras = {"step": self.plan.step_at(s.k) if s.status is None else 0.0, "gradients": s.gradients}
+        yield Check(s.k, s.status is not None, s.measures | extras, s)
+        if s.status == "completed" and s.best:
+            s.x = s.best.x
+            if s.best.buffers is not None:
+                f.set_buffers(s.best.buffers)
+
+    def _measures(
+        self, s: NetworkState, loss: Array, y: Array, apart: Array, tally: Array
+    ) -> dict[str, float]:
+        """At the root, with the totals."""
+        f = self.f
+        objective = float(loss) / self.n + f.penalty.value(s.x)
+        found = measures(f, s.k, s.x, objective, (float(y) / self.n) ** 0.5, float(apart) / self.n)
+        return found | {f"validation_{name}": value for name, value in f.validation_scores(tally).items()}
+
+    def _judge(self, s: NetworkState) -> None:
+        """Every node has the same measures, and so comes to the same verdict."""
+        objective = s.measures["objective"]
+        if s.first_loss is None:
+            s.first_loss = objective
+        loss = s.measures.get("validation_loss", math.inf)
+        if loss < (s.best.measures["validation_loss"] if s.best else math.inf):
+            s.best = Best(s.x, self.f.buffers, s.measures)
+        if not math.isfinite(objective):
+            s.status = "diverged"
+        elif s.k == self.plan.iterations:
+            s.status = "diverged" if objective - s.first_loss > abs(s.first_loss) else "completed"
+
+
+def check_cost(f: Objective, rows: list[int]) -> float:
+    """In gradients of one row, as a mean over the nodes."""
+    return FORWARD_COST * (f.validation_rows + (0 if f.has_sample_loss else sum(rows))) / len(rows)
+
+
+def _clipped(y: Array, longest: float) -> Array:
+    return y / np.maximum(np.linalg.norm(y, axis=1, keepdims=True) / longest, 1) if longest else y
