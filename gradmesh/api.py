@@ -6,6 +6,7 @@ from gradmesh.errors import in_python
 from gradmesh.inputs.keywords import File, Fitted, Simulated, takes
 
 if TYPE_CHECKING:
+    from gradmesh.present.progress import Callback
     from gradmesh.results import Result
 
 
@@ -16,13 +17,15 @@ def fit(
     processes: int | None = None,
     threads: int = 1,
     progress: bool = False,
+    callback: "Callback | None" = None,
     **options: Any,
 ) -> "Result":
     """Fit one model with a real gRPC agent for each shard, all on this machine.
 
     `shards` is a list, or a dict by site name, of paths, frames, `(X, y)` pairs or objectives; or one
     shard, for `nodes=` to cut. The options are those of `gradmesh fit`, and `algorithm` may also be a
-    generator function. Raises InputError, ConvergenceError or NetworkError.
+    generator function. `callback` is given the measures of the checks as they come; if it raises, the job
+    stops. Raises InputError, ConvergenceError or NetworkError.
     """
     from gradmesh.local.launcher import LocalFederation
 
@@ -34,13 +37,20 @@ def fit(
         count("threads", threads)
         request = Request.of(shards, options)
         result = run_on_agents(
-            federation, request, processes=count("processes", processes), progress=progress
+            federation, request, processes=count("processes", processes), progress=progress, callback=callback
         )
         return finish(result, request.sources)
 
 
 @takes(Simulated)
-def simulate(shards: Any = (), *, threads: int = 1, progress: bool = False, **options: Any) -> "Result":
+def simulate(
+    shards: Any = (),
+    *,
+    threads: int = 1,
+    progress: bool = False,
+    callback: "Callback | None" = None,
+    **options: Any,
+) -> "Result":
     """Run the same job as `fit` in this process, with no network."""
     from gradmesh.inputs.request import Request, count
     from gradmesh.local.jobs import run_in_simulator
@@ -48,7 +58,9 @@ def simulate(shards: Any = (), *, threads: int = 1, progress: bool = False, **op
 
     with in_python():
         request = Request.of(shards, options)
-        result = run_in_simulator(request, threads=count("threads", threads) or 1, progress=progress)
+        result = run_in_simulator(
+            request, threads=count("threads", threads) or 1, progress=progress, callback=callback
+        )
         return finish(result, request.sources)
 
 

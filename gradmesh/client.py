@@ -7,7 +7,7 @@ from typing import Any, Self
 from gradmesh.errors import in_python
 from gradmesh.inputs.keywords import File, Submitted, takes
 from gradmesh.inputs.request import count, spec_of
-from gradmesh.present.progress import Progress
+from gradmesh.present.progress import Callback, Progress
 from gradmesh.remote.connection import Connection, plain_status
 from gradmesh.results import Result, finish
 from gradmesh_core.errors import InputError
@@ -63,9 +63,9 @@ class Client:
                 return entry
         raise InputError(f"there is no job {job!r:.60} among the orchestrator's newest")
 
-    def result(self, job: str, *, progress: bool = False) -> Result:
+    def result(self, job: str, *, progress: bool = False, callback: Callback | None = None) -> Result:
         """Wait for the job to end. Ctrl-C ends the wait, and not the job."""
-        with in_python(), Progress(Spec(), quiet=not progress) as display:
+        with in_python(), Progress(Spec(), quiet=not progress, callback=callback) as display:
             return finish(self._connection.wait(job, display.show_status))
 
     def cancel(self, job: str) -> None:

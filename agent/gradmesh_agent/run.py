@@ -17,6 +17,7 @@ from gradmesh_agent.context import AgentContext
 from gradmesh_agent.exchange import Exchange
 from gradmesh_agent.link import Link
 from gradmesh_agent.masks import Masker
+from gradmesh_agent.models import StoredModels
 from gradmesh_agent.row_memory import StoredRows
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import GradmeshError, NetworkError, at_site
@@ -148,6 +149,7 @@ class Run:
             self.mesh,
             sites,
             methods=methods,
+            models=StoredModels(context.state),
             policy=policy,
             secret=secret,
             memories=[memory] if policy.standing else [],

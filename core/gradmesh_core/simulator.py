@@ -10,6 +10,7 @@ from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.graphs import build
 from gradmesh_core.jobs import kinds
 from gradmesh_core.jobs.choice import may_train_network
+from gradmesh_core.jobs.context import Models
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.node import Method
@@ -20,13 +21,17 @@ OnCheck = Callable[[Check], None]
 
 
 def simulate(
-    spec: Spec, sites: dict[str, Any], methods: Mapping[str, Method] = {}, watch: OnCheck | None = None
+    spec: Spec,
+    sites: dict[str, Any],
+    methods: Mapping[str, Method] = {},
+    watch: OnCheck | None = None,
+    models: Models | None = None,
 ) -> Result:
     """`sites` has each node's Table or LocalObjective by name, and is emptied. `watch` sees every check."""
     network = build(list(sites), spec.topology, spec.weights, spec.seed, dense=may_train_network(spec))
     weights = network.operator()
     began = time.perf_counter()
-    result = drive(kinds.run(spec, network.mesh, sites, methods=methods), weights, watch)
+    result = drive(kinds.run(spec, network.mesh, sites, methods=methods, models=models), weights, watch)
     return result.stamped(time.perf_counter() - began, time.time())
 
 

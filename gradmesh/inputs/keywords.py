@@ -14,6 +14,7 @@ from gradmesh_core.jobs.spec import Spec
 
 if TYPE_CHECKING:
     from gradmesh_core.arrays import Array
+    from gradmesh_core.jobs.result import Result
 
 P = ParamSpec("P")
 First = TypeVar("First")
@@ -33,6 +34,7 @@ class Job(Spec):
     na: Names | Mapping[str, Names] = ()
     as_is: Names = ()
     hidden: int | Iterable[int] = ()
+    init: "File | Result | None" = None
     topology: Graph = "auto"
     config: File | None = None
 
@@ -42,6 +44,7 @@ class Simulated(Job):
     algorithm: Algorithm = "auto"
     threads: int = 1
     progress: bool = False
+    callback: Callable[[dict[str, float]], object] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

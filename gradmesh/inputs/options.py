@@ -1,6 +1,7 @@
 """A job's options as a user gives them, with any files that they name read here, on the user's side."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,11 +11,22 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.spec import Spec
 
 
+class NamedModel(str):
+    """The digest by which a job names an earlier model. On this side it still has that model's numbers."""
+
+    numbers: Any
+
+
+def models_of(spec: Spec) -> dict[str, Any]:
+    """For sites on this machine, which have no copy of their own."""
+    return {spec.init: spec.init.numbers} if isinstance(spec.init, NamedModel) else {}
+
+
 def job_spec(options: Mapping[str, Any], config: str | Path | None = None) -> Spec:
     """`options` win over those in the TOML file `config`."""
-    merged = Spec.of(_with_graph(_read_config(Path(config)), Path(config).parent)).changes() if config else {}
+    merged = Spec.of(_with_files(_read_config(Path(config)), Path(config).parent)).changes() if config else {}
     given = {name: value for name, value in options.items() if value is not None}
-    return Spec.of(merged | _with_graph(given, Path()))
+    return Spec.of(merged | _with_files(given, Path()))
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -24,6 +36,27 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise InputError(f"{path} is not TOML: {error}") from error
+
+
+def _with_files(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    return _with_model(_with_graph(options, folder), folder)
+
+
+def _with_model(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """`init` may be a model file, a result, or the digest in a job's record."""
+    given = options.get("init")
+    if given is None:
+        return options
+    from gradmesh_core.jobs.result import Result
+    from gradmesh_core.jobs.warm_start import name_of, numbers_of
+
+    if isinstance(given, str | os.PathLike) and not re.fullmatch("[0-9a-f]{64}", os.fspath(given)):
+        given = Result.load(folder / given)
+    if not isinstance(given, Result):
+        return options
+    name = NamedModel(name_of(given))
+    name.numbers = numbers_of(given)
+    return options | {"init": name}
 
 
 def _with_graph(options: dict[str, Any], folder: Path) -> dict[str, Any]:

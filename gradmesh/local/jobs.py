@@ -11,7 +11,7 @@ import numpy as np
 from gradmesh.inputs import sites
 from gradmesh.inputs.request import Request
 from gradmesh.local.launcher import LocalFederation
-from gradmesh.present.progress import Progress
+from gradmesh.present.progress import Callback, Progress
 from gradmesh.present.text import say
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def run_on_agents(
     processes: int | None = None,
     dashboard: str | None = None,
     progress: bool = False,
+    callback: Callback | None = None,
     preload: Sequence[str] = (),
 ) -> "Result":
     """Start an agent for each shard, and give the job's result, whatever its status.
@@ -47,11 +48,13 @@ def run_on_agents(
         threading.Thread(target=import_module, args=[module]).start()
     if federation.dashboard:
         say(f"dashboard: {federation.dashboard}")
-    with Progress(spec, quiet=not progress) as display:
+    with Progress(spec, quiet=not progress, callback=callback) as display:
         return federation.run(spec, display.show_status)
 
 
-def run_in_simulator(request: Request, *, threads: int = 1, progress: bool = False) -> "Result":
+def run_in_simulator(
+    request: Request, *, threads: int = 1, progress: bool = False, callback: Callback | None = None
+) -> "Result":
     """The job's result, whatever its status."""
     from gradmesh.local.simulation import simulate
 
@@ -61,7 +64,7 @@ def run_in_simulator(request: Request, *, threads: int = 1, progress: bool = Fal
         for source in request.sources if spec.objective else ():
             if isinstance(buffers := getattr(source, "buffers", None), np.ndarray):
                 stack.callback(np.copyto, buffers, buffers.copy())
-        display = stack.enter_context(Progress(spec, quiet=not progress))
+        display = stack.enter_context(Progress(spec, quiet=not progress, callback=callback))
         return simulate(
             spec,
             sites.gather(request.shards, spec),

@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from gradmesh.inputs.options import models_of
 from gradmesh.local.handover import hand_over
 from gradmesh_core import limits
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError, error_for
@@ -113,6 +114,7 @@ class LocalFederation:
             if watch:
                 watch(status)
 
+        self._give_models(spec)
         job = self.connection.submit(replace(spec, nodes=None, split=None), sites=self.names, patience=120)
         try:
             result = self.connection.wait(job, on_status, can_resume=False)
@@ -122,6 +124,13 @@ class LocalFederation:
         except GradmeshError as error:
             # The sites are the user's own, so what they kept back can be shown.
             raise type(error)(error.message, self._private_detail(job)) from None
+
+    def _give_models(self, spec: Spec) -> None:
+        for name, numbers in models_of(spec).items():
+            from gradmesh_agent.models import StoredModels
+
+            for place in range(len(self.names)):
+                StoredModels(self.folder / str(place))[name] = numbers
 
     def _private_detail(self, job: str) -> str:
         """What the sites logged about the job's failure, but did not send."""

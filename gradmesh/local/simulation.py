@@ -5,6 +5,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from gradmesh.inputs.options import models_of
 from gradmesh.inputs.sites import read_all
 from gradmesh_core import simulator
 from gradmesh_core.jobs.result import Result
@@ -24,4 +25,4 @@ def simulate(
     tables = dict(read_all(sites, spec))
     sites.clear()
     with threadpool_limits(threads, "blas"):
-        return simulator.simulate(spec, tables, methods, watch)
+        return simulator.simulate(spec, tables, methods, watch, models_of(spec))

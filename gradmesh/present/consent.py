@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from gradmesh_core.jobs.choice import choose
+from gradmesh_core.jobs.choice import choose, may_train_network
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.recipes import SOLVERS
 from gradmesh_core.wording import option, printable
@@ -85,6 +85,8 @@ def _method(spec: Spec) -> tuple[str, bool]:
     """Its name, and whether it gossips."""
     if spec.algorithm in SOLVERS:
         return f"{spec.algorithm}, which uses only sums over all the sites", False
+    if may_train_network(spec):
+        return "for a network, an optimizer on the sites' mean minibatch gradient; otherwise gossip", True
     if spec.algorithm != "auto":
         return f"{_quoted(spec.algorithm)}, a gossip method", True
     # The size of the model is not yet known, but it never decides between sums and gossip.

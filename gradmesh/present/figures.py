@@ -21,6 +21,7 @@ DASHES = ("-", "--", ":", "-.")
 INK = "#222222"
 FAINT = "#888888"
 MEASURES = {
+    "validation_loss": "validation loss",
     "optimality_gap": "optimality gap  F(x̄) − F*",
     "residual": "residual  mean ‖xᵢ − x*‖²",
     "stationary_gap": "stationary gap  ‖∇F(x̄)‖²",

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from gradmesh.present.text import say
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.wording import printable
 
 if TYPE_CHECKING:
     from gradmesh_proto.v1.operator_pb2 import JobStatus
 
+Callback = Callable[[dict[str, float]], object]
 LINE_EVERY = 2.0  # seconds, where standard error is not a terminal
 BAR_FORMAT = "{percentage:3.0f}%|{bar:24}| {elapsed} {desc}"
 
@@ -19,7 +21,16 @@ BAR_FORMAT = "{percentage:3.0f}%|{bar:24}| {elapsed} {desc}"
 class Progress:
     """A bar on a terminal, and plain lines otherwise; always on standard error."""
 
-    def __init__(self, spec: Spec, quiet: bool = False, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        quiet: bool = False,
+        clock: Callable[[], float] = time.monotonic,
+        callback: Callback | None = None,
+    ) -> None:
+        """`callback` is given the measures of each check that is heard of, once."""
+        self._callback = callback
+        self._last_iteration: float | None = None
         self.spec = spec
         self.quiet = quiet
         self.state = ""  # the job's, as the orchestrator last gave it
@@ -53,15 +64,15 @@ class Progress:
             self._last_event_time = max(self._last_event_time, event.time)
         if status.state in ("queued", "running", ""):
             self.show_check(status.measures.values, one_line(status.message))
+        else:
+            self._call_back(status.measures.values)
 
     def show_check(self, measures: Mapping[str, float], message: str = "") -> None:
+        self._call_back(measures)
         if self.quiet or (self._bar is None and self._clock() < self._next_line_time):
             return
         if not message and "objective" in measures:
-            message = (
-                f"iteration {int(measures['iteration']):,}: objective {measures['objective']:.8g}, "
-                f"gradient norm {measures['stationary_gap'] ** 0.5:.1e}"
-            )
+            message = _in_words(measures)
         if self._bar is not None:
             self._bar.set_description_str(message or "starting", refresh=False)
             self._bar.update(max(self._share_done(measures) - self._bar.n, 0))
@@ -69,6 +80,11 @@ class Progress:
             say(message)
             self._last_line = message
             self._next_line_time = self._clock() + LINE_EVERY
+
+    def _call_back(self, measures: Mapping[str, float]) -> None:
+        if self._callback and "iteration" in measures and measures["iteration"] != self._last_iteration:
+            self._last_iteration = measures["iteration"]
+            self._callback({name: value for name, value in measures.items() if not math.isnan(value)})
 
     def _show_event(self, text: str) -> None:
         if self._bar is not None:
@@ -80,9 +96,20 @@ class Progress:
         """The larger of two shares: of the iterations, and of the digits that the gradient must lose."""
         if "objective" not in measures:
             return 0.0
+        if "share_done" in measures:
+            return min(measures["share_done"], 0.999)
         share = measures["iteration"] / (self.spec.iterations or math.inf)
         gap = measures["stationary_gap"]
         if self.spec.tol != 0 and 0 < gap < 1:
             target_gap = min(self.spec.tol or 1e-10, 0.5) ** 2
             share = max(share, math.log(gap) / math.log(target_gap))
         return min(share, 0.999)
+
+
+def _in_words(measures: Mapping[str, float]) -> str:
+    scores = sorted(name for name in measures if name.startswith("validation_"))
+    more = ", ".join(f"{name.replace('_', ' ', 1)} {measures[name]:.4g}" for name in scores)
+    more = more or f"gradient norm {measures['stationary_gap'] ** 0.5:.1e}"
+    return printable(
+        f"iteration {int(measures['iteration']):,}: objective {measures['objective']:.8g}, {more}"
+    )

@@ -5,6 +5,7 @@ from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.jobs.coefficients import largest_coefficients
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.result import Result
+from gradmesh_core.methods.measures import VALIDATION
 from gradmesh_core.wording import listed, option, printable, rows_of
 
 SHOWN = 60  # coefficients; past this, only the largest
@@ -43,6 +44,10 @@ def summary(result: Result) -> str:
     lines += [f"{label + ':':11}{text}" for label, text in _facts(result).items() if text]
     closing = [named_numbers(result.statistics)] if result.statistics else []
     closing += [f"held out: {named_numbers(result.holdout)}"] if result.holdout else []
+    if result.validation and not result.holdout:
+        best = min(result.validation, key=lambda check: check["validation_loss"])
+        scores = {name.removeprefix(VALIDATION): value for name, value in best.items() if name != "iteration"}
+        closing.append(f"validation: {named_numbers(scores)}")
     closing += [f"note: {note}" for note in result.notes]
     parts = [_paragraph(warnings), _paragraph(lines), _coefficient_table(result), _paragraph(closing)]
     return "\n\n".join(filter(None, parts))

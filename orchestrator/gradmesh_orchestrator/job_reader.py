@@ -14,7 +14,6 @@ from gradmesh_core.jobs.choice import may_train_network
 from gradmesh_core.jobs.coefficients import largest_coefficients
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.methods.measures import COLUMNS
 from gradmesh_orchestrator.store import Job, Store
 from gradmesh_orchestrator.telemetry import sample_links
 from gradmesh_orchestrator.view import curve, finite
@@ -26,7 +25,9 @@ COEFFICIENTS = 200  # past this, only the largest
 def summary(result: Result) -> dict[str, Any]:
     found = result.to_json(named=False)
     found["gossiped"] = result.gossiped
-    found["curve"] = curve([dict(zip(COLUMNS, row, strict=True)) for row in result.history.tolist()])
+    trace = result.trace
+    rows = zip(*(values.tolist() for values in trace.values()), strict=True)
+    found["curve"] = curve([dict(zip(trace, row, strict=True)) for row in rows])
     return found | {"parameters": len(result.parameters), "coefficients": _coefficients(result)}
 
 

@@ -1,6 +1,7 @@
 """The job that is running: its epochs, its live measures, and what it waits for."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 
@@ -11,7 +12,7 @@ from gradmesh_core.jobs.choice import may_train_network
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.mixing import is_repeated
-from gradmesh_core.methods.measures import COLUMNS, thinned
+from gradmesh_core.methods.measures import COLUMNS, VALIDATION, thinned
 from gradmesh_core.wording import listed
 from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.members import Member
@@ -20,6 +21,8 @@ from gradmesh_proto import codec
 from gradmesh_proto.service import one_line
 from gradmesh_proto.v1 import control_pb2 as pb
 
+SCORE_NAME = re.compile(VALIDATION + r"\w{1,64}")
+SCORES = 32
 CURVE_POINTS = 1000  # at this many, the live curve is thinned to half, evenly over the iterations
 SLOW = 3.0  # seconds that the others wait for a site, or a link is down, before we say so
 FUTILE = 20  # epochs in a row that reach no newer checkpoint, after which some site is in a crash loop
@@ -108,7 +111,10 @@ class Running:
             else:
                 self._down.setdefault((name, link.neighbour), self.clock.monotonic())
         for check in report.checks if name == self.root else ():
-            self.job.measures = {key: check.values[key] for key in COLUMNS if key in check.values}
+            scores = sorted(filter(SCORE_NAME.fullmatch, check.values))[:SCORES]
+            self.job.measures = {
+                key: check.values[key] for key in (*COLUMNS, "share_done", *scores) if key in check.values
+            }
             self.curve.append({"iteration": 0.0, **self.job.measures})
         if len(self.curve) >= CURVE_POINTS:
             kept = thinned(np.array([point["iteration"] for point in self.curve]), CURVE_POINTS)

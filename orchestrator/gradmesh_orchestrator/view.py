@@ -13,7 +13,10 @@ from gradmesh_orchestrator.store import Job
 from gradmesh_proto.service import one_line
 
 POINTS = 600  # of one curve, at most
-MEASURES = ("iteration", "rounds", "bytes", "objective", "stationary_gap", "agreement_error", "residual")
+MEASURES = (
+    "iteration", "rounds", "bytes", "objective", "stationary_gap", "agreement_error", "residual",
+    "validation_loss", "validation_accuracy",
+)  # fmt: skip
 PROBLEM = ("target", "objective", "family", "positive", "drop", "l1", "l2", "nonconvex", "hidden")
 
 

@@ -13,12 +13,13 @@ from gradmesh_core.data.readers import read
 from gradmesh_core.disclosure.differencing import RowSet
 from gradmesh_core.graphs import build
 from gradmesh_core.jobs import kinds
+from gradmesh_core.jobs.choice import may_train_network
 from gradmesh_core.jobs.data_plan import reading
 from gradmesh_core.jobs.policy import STANDING, Policy
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.mixing import is_repeated
 from gradmesh_core.protocol.records import as_record
-from gradmesh_core.protocol.requests import Done, Gather, Mix, Sum, advance
+from gradmesh_core.protocol.requests import AllReduce, Done, Gather, Mix, Sum, advance
 from gradmesh_proto import codec
 
 NO_RULES = Policy()
@@ -60,7 +61,7 @@ class Parties:
         """`sources` has each site's file or frame, by name."""
         spec = Spec.of(options)
         self.policy.check_sites(len(sources))
-        network = build(list(sources), spec.topology, spec.weights, spec.seed)
+        network = build(list(sources), spec.topology, spec.weights, spec.seed, dense=may_train_network(spec))
         mesh = network.mesh_on_agents(is_repeated(spec.mixing))
         job = next(self.jobs)
         routines = []
@@ -83,6 +84,8 @@ class Parties:
 def _answers(requests, kept):
     root = requests[kept.root]
     assert {type(request) for request in requests} == {type(root)}
+    if isinstance(root, AllReduce):
+        return [sum(request.integers[0] for request in requests)] * len(requests)
     if isinstance(root, Mix):
         arrays = [
             np.concatenate(parts) for parts in zip(*(request.arrays for request in requests), strict=True)

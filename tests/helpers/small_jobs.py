@@ -41,7 +41,7 @@ def final_state(data, **options):
 def objective(sites, **options):
     """The Objective that a job would minimise."""
     names = list(sites)
-    job = Job(Spec.of(options), build(names).mesh, names, Policy(), {}, Checkpoint())
+    job = Job(Spec.of(options), build(names).mesh, names, Policy(), {}, {}, Checkpoint())
     return drive(build_problem(job, dict(sites)), np.eye(len(names))).f
 
 

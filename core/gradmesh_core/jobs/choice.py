@@ -50,7 +50,12 @@ def may_train_network(spec: Spec) -> bool:
     if asks_for_optimizer(spec):
         return spec.algorithm in ("auto", "gt-dsgd")
     plain = spec.algorithm == spec.optimizer == "auto" and not RECURSION_OPTIONS & spec.changes().keys()
-    return plain and not spec.tol and bool(spec.hidden or spec.objective not in (None, *FUNCTIONS))
+    return plain and not spec.tol and has_own_start(spec)
+
+
+def has_own_start(spec: Spec) -> bool:
+    """Whether it is a network or a user's objective, where the answer depends on the start."""
+    return bool(spec.hidden or spec.objective not in (None, *FUNCTIONS))
 
 
 def choose(spec: Spec, size: int, rows: list[int], is_network: bool = False) -> Choice:

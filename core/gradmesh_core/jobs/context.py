@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from msgspec import Struct, field
 
@@ -28,6 +29,14 @@ class Checkpoint(Struct):
     buffers: Array | None = None  # the objective's
 
 
+class Models(Protocol):
+    """The earlier models at hand, as `warm_start` names them. A dict is one."""
+
+    def get(self, name: str, /) -> Array | None: ...
+
+    def __setitem__(self, name: str, numbers: Array, /) -> None: ...
+
+
 @dataclass
 class Job:
     spec: Spec
@@ -35,6 +44,7 @@ class Job:
     local_sites: list[str]
     policy: Policy
     methods: Mapping[str, Method]  # the plug-ins at hand
+    models: Models
     state: Checkpoint
     saved: Checkpoint | State | None = None  # to resume from; a State is a checkpoint of version 1
     secret: int = 0  # the site's, which joins the seed wherever rows are drawn; 0 for none

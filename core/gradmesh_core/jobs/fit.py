@@ -7,7 +7,7 @@ from msgspec import structs
 
 from gradmesh_core import VERSION
 from gradmesh_core.arrays import Array
-from gradmesh_core.jobs.choice import NEWTON_SIZE, check_algorithm
+from gradmesh_core.jobs.choice import NEWTON_SIZE, check_algorithm, has_own_start
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.holdout import score_holdout
 from gradmesh_core.jobs.model import Model
@@ -18,6 +18,7 @@ from gradmesh_core.jobs.record import resolved_options
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.training import Trained, train
 from gradmesh_core.jobs.uses import refuse_idle_options
+from gradmesh_core.jobs.warm_start import keep_for_later, start_from
 from gradmesh_core.methods.exact.line_search import LineSearch, SolverPlan, SolverState
 from gradmesh_core.methods.gossip.loop import GossipState
 from gradmesh_core.methods.gossip.plan import GossipPlan
@@ -34,6 +35,8 @@ def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     _check_options(job)
     problem = yield from build_problem(job, sites)
     _check_options(job, problem)
+    if job.spec.init:
+        start_from(job.spec.init, job, problem)
     plan = resolve(job, problem)
     if job.spec.find_optimum and isinstance(problem.f, LinearModel) and not job.spec.nonconvex:
         yield from _find_optimum(job, problem)
@@ -42,6 +45,8 @@ def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     else:
         trained = yield from train(job, plan)
     result = yield from _assess(job, problem, trained, _result(job, plan, trained.state))
+    if job.policy.standing and has_own_start(job.spec) and not result.error:
+        yield from keep_for_later(job, result)
     return replace(result, rounds=job.state.meter.rounds)
 
 
@@ -95,6 +100,7 @@ def _result(job: Job, plan: Plan, trained: GossipState | SolverState | NetworkSt
         job={"version": VERSION, "options": resolved_options(job, plan)},
         default_penalty=job.spec.l2 is None and problem.l2 > 0,
         class_rows=problem.class_rows,
+        validation=trained.validation if isinstance(trained, NetworkState) else [],
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from gradmesh_core.disclosure.differencing import RowMemory
 from gradmesh_core.graphs.mesh import Mesh
-from gradmesh_core.jobs.context import Checkpoint, Job
+from gradmesh_core.jobs.context import Checkpoint, Job, Models
 from gradmesh_core.jobs.fit import fit
 from gradmesh_core.jobs.gate import gated
 from gradmesh_core.jobs.policy import Policy
@@ -25,6 +25,7 @@ def run(
     sites: dict[str, Any],
     *,
     methods: Mapping[str, Method] = {},
+    models: Models | None = None,
     policy: Policy = NO_RULES,
     secret: int = 0,
     memories: Sequence[RowMemory] = (),
@@ -35,5 +36,5 @@ def run(
     `sites` has the Table or LocalObjective of each by name, and is emptied, to free the tables. With
     `saved`, set-up runs again and training goes on from that checkpoint.
     """
-    job = Job(spec, mesh, list(sites), policy, methods, Checkpoint(), saved, secret, memories)
+    job = Job(spec, mesh, list(sites), policy, methods, models or {}, Checkpoint(), saved, secret, memories)
     return gated(KINDS[spec.kind](job, sites), job)

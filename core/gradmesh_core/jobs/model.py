@@ -36,6 +36,16 @@ class Model:
             layers[0][:, 0] -= layers[0][:, 0].mean()
         return model
 
+    def scaled(self, scaling: Scaling) -> Array:
+        """A network's x, for a method that sees the data so scaled. `unscaled` undoes it."""
+        x = self.parameters.copy()
+        first, *_, last = self.network.layers(x)
+        last[:, 0] -= scaling.target.offset
+        last /= scaling.target.unit
+        first[:, 0] += first @ scaling.centre
+        first *= scaling.spread
+        return x
+
     @property
     def network(self) -> Scores:
         return Scores(self.encoding.columns, self.hidden, self.encoding.outputs)

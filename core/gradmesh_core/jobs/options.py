@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -12,6 +13,12 @@ def text(value: Any) -> str:
     if isinstance(value, Mapping | list | tuple) or not str(value).strip():
         raise ValueError("a name")
     return str(int(value) if isinstance(value, bool) else value).strip()
+
+
+def digest(value: Any) -> str:
+    if not (isinstance(value, str) and re.fullmatch("[0-9a-f]{64}", value)):
+        raise ValueError("a model file")
+    return value
 
 
 def flag(value: Any) -> bool:

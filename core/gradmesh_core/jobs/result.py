@@ -52,6 +52,7 @@ class Result:
     std_errors: Array | None = field(default=None, repr=False)  # in the order of `parameters`
     statistics: dict[str, float] | None = None
     holdout: dict[str, float] | None = None
+    validation: list[dict[str, float]] = field(default_factory=list, repr=False)  # a network's, at each check
 
     def stamped(self, seconds: float, now: float, job_id: str | None = None) -> Self:
         """With what a job cannot know of itself: how long it took, when it ended, and its id."""
@@ -64,7 +65,8 @@ class Result:
 
     @property
     def gossiped(self) -> bool:
-        return len(self.sites) > 1 and may_gossip(self.algorithm)
+        compressed = self.settings.get("compress", "none") != "none"
+        return len(self.sites) > 1 and may_gossip(self.algorithm) and not compressed
 
     @property
     def parameters(self) -> Array:
@@ -79,8 +81,11 @@ class Result:
     @property
     def trace(self) -> dict[str, Array]:
         """The measures at each check, by name. Those that the run could not know are left out."""
-        columns = zip(COLUMNS, self.history.T, strict=True)
-        return {name: values for name, values in columns if not np.isnan(values).all()}
+        columns = dict(zip(COLUMNS, self.history.T, strict=True))
+        scores = {check["iteration"]: check for check in self.validation}
+        for name in self.validation[0] if scores else ():
+            columns[name] = np.array([scores[k].get(name) for k in columns["iteration"]], dtype=float)
+        return {name: values for name, values in columns.items() if not np.isnan(values).all()}
 
     def by_name(self, values: Array) -> dict[str, Any]:
         """Numbers in the order of `parameters`, laid out as `coefficients` is."""

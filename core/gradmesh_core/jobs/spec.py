@@ -12,6 +12,7 @@ from gradmesh_core.jobs.options import (
     Parser,
     choice,
     codes,
+    digest,
     flag,
     graph,
     number,
@@ -78,6 +79,8 @@ class Spec:
     intercept: bool = _option(True, flag, MODEL, "", "fit no intercept")
     hidden: tuple[int, ...] = _option((), several(whole(1, limits.PARAMETERS)), MODEL, "64,32",
         "the widths of a tanh network, in place of the linear score")
+    init: str | None = _option(None, digest, MODEL, "MODEL",
+        "start from this earlier network's model file; on standing agents, one that they trained")
     objective: str | None = _option(None, text, MODEL, "NAME",
         "in place of a model of the data: the test function pl or nonconvex, or an agent's plug-in")
     dimension: int = _option(1, whole(1, limits.PARAMETERS), MODEL, "P", "a test function's dimension")

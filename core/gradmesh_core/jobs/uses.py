@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.table import key
 from gradmesh_core.errors import InputError
-from gradmesh_core.jobs.choice import GOSSIP_OPTIONS, asks_for_optimizer, may_gossip, may_train_network
+from gradmesh_core.jobs.choice import (
+    GOSSIP_OPTIONS,
+    asks_for_optimizer,
+    has_own_start,
+    may_gossip,
+    may_train_network,
+)
 from gradmesh_core.jobs.problem import Problem
 from gradmesh_core.jobs.spec import DATA, Spec
 from gradmesh_core.methods.gossip.node import Node
@@ -89,6 +95,8 @@ USES = (
         "convex linear models", "this job fits none"),
     Use(GOSSIP_OPTIONS, lambda run: run.algorithm in SOLVERS,
         "the gossip methods, such as gt", "this job runs {algorithm}"),
+    Use(("init",), lambda run: not has_own_start(run.spec),
+        "networks and your own objectives", "this job has neither"),
     Use(("warmup", "weight_decay", "clip"), lambda run: run.lacks_optimizer,
         "gt-dsgd on an objective with rows", "this job runs {algorithm} with no optimizer"),
     Use(("optimizer", "compress"),

@@ -23,6 +23,7 @@ COLUMNS = (
     "optimality_gap",  # F(x̄) − F*
     "residual",  # mean ‖xᵢ − x*‖²
 )
+VALIDATION = "validation_"  # begins the names of more measures, from rows that training does not see
 TRACE_ROWS = 20_000  # past this the trace is thinned, so a run of any length has a bounded one
 
 

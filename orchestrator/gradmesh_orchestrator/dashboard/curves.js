@@ -2,7 +2,8 @@
 
 import { $, number, say } from "./dom.js";
 
-const MEASURES = ["objective", "stationary_gap", "agreement_error", "residual"];
+const MEASURES = ["objective", "stationary_gap", "agreement_error", "residual", "validation_loss", "validation_accuracy"];
+const OPTIONAL = MEASURES.slice(3);
 const resizing = new ResizeObserver((changes) => {
   for (const { target } of changes) if (target.data && target.offsetWidth) Plotly.Plots.resize(target);
 });
@@ -12,7 +13,7 @@ export function drawCurves(jobs, axis) {
   const style = getComputedStyle(document.body);
   const colour = (name) => style.getPropertyValue(name).trim();
   const has = (measure) => jobs.some((job) => job.curve?.[measure].some((value) => value != null));
-  $("#residual").hidden = !has("residual");
+  for (const measure of OPTIONAL) $(`#${measure}`).hidden = !has(measure);
 
   for (const measure of MEASURES.filter((name) => !$(`#${name}`).hidden)) {
     const plot = $(`#${measure} div`);

@@ -56,6 +56,7 @@ export function drawTiles(job, sites) {
   show($("#tiles"), [
     tile("Iteration", count(measures.iteration), result ? `in ${duration(result.seconds)}` : options.iterations && `of ${count(+options.iterations)}`),
     tile("Objective", number(measures.objective, 7), sum(sites, "rows") && `over ${counted(sum(sites, "rows"), "row")}`),
+    measures.validation_loss != null && tile("Validation loss", number(measures.validation_loss, 4), measures.validation_accuracy != null && `accuracy ${number(measures.validation_accuracy, 4)}`),
     tile("Stationary gap", number(measures.stationary_gap, 3), measures.agreement_error != null && `agreement error ${number(measures.agreement_error, 2)}`),
     tile("Rounds a second", pace < 100 && pace > 0 ? number(pace, 3) : count(pace), rounds != null && `${counted(rounds, "round")} in all`),
     gossips && tile("Graph’s mixing rate", job.lambda.toFixed(4), `spectral gap ${number(1 - job.lambda, 3)}`),

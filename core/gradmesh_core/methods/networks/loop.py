@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.methods.gossip.sampling import Sampler
-from gradmesh_core.methods.measures import Status, measures
+from gradmesh_core.methods.measures import VALIDATION, Status, measures
 from gradmesh_core.methods.networks.compression import Compressor, CompressorState
 from gradmesh_core.methods.networks.optimisers import Moments, Optimiser
 from gradmesh_core.objectives.base import Objective
@@ -67,6 +67,7 @@ class NetworkState(Struct, tag=True):
     k: int = 0
     gradients: float = 0.0  # computed so far, as a mean over the nodes
     first_loss: float | None = None  # the mean over all nodes, at the start
+    validation: list[dict[str, float]] = []  # the iteration and the validation measures of each check
     best: Best | None = None
     status: Status | None = None
     measures: dict[str, float] = {}
@@ -141,8 +142,11 @@ class NetworkTraining:
         s.measures = yield Sum(
             losses, *squares, tally[None], wide=True, then=partial(self._measures, s), reply=dict[str, float]
         )
+        if scores := {name: value for name, value in s.measures.items() if name.startswith(VALIDATION)}:
+            s.validation.append({"iteration": s.k} | scores)
         self._judge(s)
         extras = {"step": self.plan.step_at(s.k) if s.status is None else 0.0, "gradients": s.gradients}
+        extras["share_done"] = s.k / self.plan.iterations
         yield Check(s.k, s.status is not None, s.measures | extras, s)
         if s.status == "completed" and s.best:
             s.x = s.best.x
@@ -156,7 +160,7 @@ class NetworkTraining:
         f = self.f
         objective = float(loss) / self.n + f.penalty.value(s.x)
         found = measures(f, s.k, s.x, objective, (float(y) / self.n) ** 0.5, float(apart) / self.n)
-        return found | {f"validation_{name}": value for name, value in f.validation_scores(tally).items()}
+        return found | {VALIDATION + name: value for name, value in f.validation_scores(tally).items()}
 
     def _judge(self, s: NetworkState) -> None:
         """Every node has the same measures, and so comes to the same verdict."""
