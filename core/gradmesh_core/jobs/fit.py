@@ -6,7 +6,6 @@ from typing import Any
 from msgspec import structs
 
 from gradmesh_core import VERSION
-from gradmesh_core.arrays import Array
 from gradmesh_core.jobs.choice import NEWTON_SIZE, check_algorithm, has_own_start
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.holdout import score_holdout
@@ -24,9 +23,10 @@ from gradmesh_core.methods.gossip.loop import GossipState
 from gradmesh_core.methods.gossip.plan import GossipPlan
 from gradmesh_core.methods.networks.loop import NetworkPlan, NetworkState
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
+from gradmesh_core.objectives.buffers import mean_buffers
 from gradmesh_core.objectives.custom import Custom
 from gradmesh_core.objectives.supervised import LinearModel, Supervised
-from gradmesh_core.protocol.requests import Routine, Sum, unchecked
+from gradmesh_core.protocol.requests import Routine, unchecked
 from gradmesh_core.wording import option
 
 
@@ -115,7 +115,7 @@ def _assess(job: Job, problem: Problem, trained: Trained, result: Result) -> Rou
         blame = (yield from f.blame()) if isinstance(f, Custom) else ""
         return replace(result, error=(trained.error or _failure(job, result)) + blame)
     if not isinstance(f, Supervised) or encoding is None:
-        return replace(result, point=x, buffers=(yield from _mean_buffers(problem)))
+        return replace(result, point=x, buffers=(yield from mean_buffers(f, problem.rows)))
     if inference and problem.imputed:
         result.notes.append("no standard errors: they would be wrong, as missing cells were imputed")
     elif inference:
@@ -141,11 +141,3 @@ def _failure(job: Job, result: Result) -> str:
         remedy += ", or leave out " + option("standardize", off=True)
     fault = f"{result.algorithm} did not converge in {result.iterations:,} iterations"
     return f"{fault} (‖∇F‖ = {result.gradient_norm:.2g}); " + remedy
-
-
-def _mean_buffers(problem: Problem) -> Routine[Array | None]:
-    f = problem.f
-    if f.buffers is None:
-        return None
-    shares = 1 / len(problem.rows) if f.rows is None else f.rows[:, None] / sum(problem.rows)
-    return (yield Sum(f.buffers * shares, wide=True))

@@ -60,7 +60,7 @@ def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
     else:
         f, rows = yield from set_up_custom(names, sites, job.local_nodes, job.sample_seed)
     f.penalty = Penalty(spec.l2 or 0.0, spec.l1, spec.nonconvex)
-    return Problem(f, rows, choose(spec, len(f.start), rows, len(f.shapes) > 1), l2=f.penalty.l2)
+    return Problem(f, rows, choose(spec, len(f.start), rows, f.wants_optimizer), l2=f.penalty.l2)
 
 
 def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Problem]:

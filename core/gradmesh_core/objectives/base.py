@@ -38,6 +38,7 @@ class Objective(ABC):
     scale_is_unknown = True  # so a masked sum of its gradients near the minimum must be wide
 
     has_sample_loss = True  # whether `sample_loss` gives the loss as well as the gradient
+    wants_optimizer = False  # even if it is small
     validation_rows = 0  # at all sites together
 
     @property

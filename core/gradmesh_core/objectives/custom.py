@@ -142,6 +142,7 @@ def set_up_custom(
     rows, same_start = yield Gather(shapes, partial(_agree, names), item=Shape, reply=tuple[list[int], bool])
     f = Custom(sites, local_nodes, rows, seed)
     f.start = start = _start(*next(iter(sites.items())))
+    f.wants_optimizer = f.has_sample_loss or len(f.shapes) > 1
     if not same_start:
         f.start = (yield Sum(start[None] * (local_nodes[0] == 0))).astype(start.dtype)
     kept = f.buffers

@@ -20,6 +20,7 @@ from gradmesh_core.methods.measures import VALIDATION, Status, measures
 from gradmesh_core.methods.networks.compression import Compressor, CompressorState
 from gradmesh_core.methods.networks.optimisers import Moments, Optimiser
 from gradmesh_core.objectives.base import Objective
+from gradmesh_core.objectives.buffers import mean_buffers
 from gradmesh_core.protocol.requests import Check, Mix, Routine, Sum
 
 FORWARD_COST = 1 / 3  # of a row's gradient, for its loss alone
@@ -78,6 +79,7 @@ class NetworkTraining:
         self.plan = plan
         self.f = f
         self.shape = len(local_nodes), len(f.start)
+        self.rows = rows
         self.n = len(rows)
         self.sampler = Sampler(f, local_nodes, plan.seed, plan.batch, None)
         self.batch_cost = float(np.minimum(rows, plan.batch).mean())
@@ -138,7 +140,7 @@ class NetworkTraining:
         squares = [
             np.square(v).sum(axis=1, dtype=float) + np.zeros(self.shape[0]) for v in (y, s.iterates - s.x)
         ]
-        tally = f.validate(s.x)
+        tally = yield from self._validate(s.x)
         s.measures = yield Sum(
             losses, *squares, tally[None], wide=True, then=partial(self._measures, s), reply=dict[str, float]
         )
@@ -152,6 +154,17 @@ class NetworkTraining:
             s.x = s.best.x
             if s.best.buffers is not None:
                 f.set_buffers(s.best.buffers)
+
+    def _validate(self, x: Array) -> Routine[Array]:
+        """With the mean of the sites' buffers, as the model that is kept will have."""
+        f = self.f
+        own = f.buffers
+        if own is None or not f.validation_rows:
+            return f.validate(x)
+        f.set_buffers(np.zeros_like(own) + (yield from mean_buffers(f, self.rows)))
+        tally = f.validate(x)
+        f.set_buffers(own)
+        return tally
 
     def _measures(
         self, s: NetworkState, loss: Array, y: Array, apart: Array, tally: Array
