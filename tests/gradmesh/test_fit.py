@@ -65,6 +65,7 @@ VARIANTS = [
     {"algorithm": "lbfgs", "iterations": 6, "l1": 0.01},
     {"algorithm": "gt-sarah", "inner_end": "average"},
     {"algorithm": "gt-dsgd", "local_steps": 3},
+    {"algorithm": "fedavg", "local_steps": 3},
     {"algorithm": "gt-dsgd", "noise": 0.1, "schedule": "sqrt"},
     {"algorithm": "gt-saga", "hidden": 3},
     {"algorithm": "gt", "l1": 0.02, "nonconvex": 0.01},

@@ -74,10 +74,12 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
             rule = needing_settle(name, rule)
         recipe = Recipe(Stochastic() if spec.batch or online else Full(), rule, name, has_theorem=True)
     estimator = recipe.estimator
-    rule = _rule(spec, name, recipe.rule)
+    local_steps = spec.local_steps or recipe.local_steps
+    rule = _rule(spec, name, recipe.rule, local_steps)
+    recipe = recipe._replace(rule=rule, local_steps=local_steps)
     _check_estimator(name, estimator, online, max(rows) * f.factor_size)
-    if spec.l1 and spec.local_steps > 1:
-        clash = option("l1") + " cannot go with " + option("local_steps")
+    if spec.l1 and (local_steps > 1 or rule.sums):
+        clash = option("l1") + " cannot go with " + (name if rule.sums else option("local_steps"))
         raise InputError(clash + ", which would not reach its optimum")
 
     sampling = _sampling(job, problem, noise, online)
@@ -87,10 +89,10 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
     order = mixing.chebyshev_order(spec.mixing, job.mesh)
     mesh = mixing.as_mixed(job.mesh, order)
     if spec.epochs and not online:
-        iterations = iterations_for(spec.epochs / spec.local_steps, sampling.batch, rows)
+        iterations = iterations_for(spec.epochs / local_steps, sampling.batch, rows)
         spec = replace(spec, iterations=iterations, tol=spec.tol or 0.0)
     stopping = _stopping(spec, estimator, rule, sampling, mesh, f)
-    steps = _steps(spec, recipe._replace(rule=rule), sampling, stopping, mesh, f)
+    steps = _steps(spec, recipe, sampling, stopping, mesh, f)
     return GossipPlan(
         estimator=estimator,
         optimiser=HeavyBall() if steps.uses_momentum else Plain(),
@@ -98,22 +100,22 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
         steps=steps,
         stopping=stopping,
         sampling=sampling,
-        local_steps=spec.local_steps,
+        local_steps=local_steps,
         averages=spec.inner_end == "average" and "inner" in estimator.settings,
         chebyshev_order=order,
         check_every=spec.check_every,
     )
 
 
-def _rule(spec: Spec, name: str, rule: rules.Rule[Any]) -> rules.Rule[Any]:
+def _rule(spec: Spec, name: str, rule: rules.Rule[Any], local_steps: int) -> rules.Rule[Any]:
     if spec.form != "auto":
-        if spec.local_steps > 1 and spec.form != "semi-atc":
+        if local_steps > 1 and spec.form != "semi-atc":
             raise InputError(
                 "tracking with " + option("local_steps") + f" has the form semi-atc, not {spec.form}"
             )
         # A plug-in keeps its own recursion; the form only says how large a step it bears.
         rule = rules.FORMS[spec.form] if name in GOSSIP else replace(rule, form=spec.form)
-    return (rule.with_local_steps or rule) if spec.local_steps > 1 else rule
+    return (rule.with_local_steps or rule) if local_steps > 1 else rule
 
 
 def _check_estimator(name: str, estimator: Estimator[Any], online: bool, table: int) -> None:
@@ -149,7 +151,7 @@ def _stopping(
         tol=max(1e-10, 100 * eps) if spec.tol is None else spec.tol,
         exact=exact,
         noisy=noisy,
-        mixes=rule.mixes,
+        mixes=rule.mixes or rule.sums,
         adaptive=spec.step == "auto",
         may_give_up=spec.iterations is None,
         memory=max(10, sampling.epoch if estimator.samples else 1, 1 / (1 - mesh.lam)),
@@ -180,20 +182,20 @@ def _steps(
         schedule.name == "constant"
         and rule.stable_with_momentum
         and not recipe.estimator.samples
-        and (mesh.symmetric or spec.local_steps == 1)
+        and (mesh.symmetric or recipe.local_steps == 1)
     )
     # Nodes' minibatches are steep in different directions, so their average bears a larger step.
-    risks_more = f.tolerates_large_steps and mesh.symmetric
+    risks_more = f.tolerates_large_steps and (mesh.symmetric or rule.sums)
     return AdaptiveStep(
         f,
         schedule,
         momentum,
         edge=theory.stable_step(rule.form, mesh.spectrum) if rule.mixes else 2.0,
         spectral_gap=1 - max((real for real, _ in mesh.spectrum), default=0.0),
-        local_steps=spec.local_steps,
+        local_steps=recipe.local_steps,
         exact=stopping.exact,
         noisy=stopping.noisy,
         long_strides=long_strides,
-        adds_momentum=long_strides and spec.momentum is None and spec.local_steps == 1,
+        adds_momentum=long_strides and spec.momentum is None and recipe.local_steps == 1,
         averaging_gain=min(math.sqrt(mesh.n), MAX_AVERAGING_GAIN) if risks_more else 1,
     )

@@ -49,6 +49,7 @@ def _method(spec: Spec, plan: Plan) -> dict[str, Any]:
     order = method.chebyshev_order
     found |= {
         "epochs": None,
+        "local_steps": method.local_steps,
         "tol": method.stopping.tol,
         "iterations": method.stopping.iterations,
         "noise": method.sampling.noise if method.estimator.samples else spec.noise,

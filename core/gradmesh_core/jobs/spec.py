@@ -87,7 +87,8 @@ class Spec:
     spread: float = _option(1.0, number(0), MODEL, "X", "how far the sites' test functions differ")
 
     algorithm: str = _option("auto", text, METHOD, "NAME",
-        "newton, lbfgs, gt, gt-dsgd, gt-saga, gt-svrg, gt-sarah, gt-hsgd, dgd, dsgd, local, or a plug-in")
+        "newton, lbfgs, gt, gt-dsgd, gt-saga, gt-svrg, gt-sarah, gt-hsgd, dgd, dsgd, fedavg, local, "
+        "or a plug-in")
     epochs: float | None = _option(None, POSITIVE, METHOD, "E",
         "passes over the rows, as a mean over the sites (default for a network: 10, or more on few rows)")
     optimizer: str = _option("auto", choice("auto", "sgd", "adamw", "muon"), METHOD, "NAME",
@@ -116,7 +117,8 @@ class Spec:
         "gt-hsgd's weight on the fresh gradient (default: batch/rows)")
     momentum: float | None = _option(None, number(0, 1), METHOD, "M",
         "heavy-ball momentum on the gradient estimate (default: none, but gt's automatic step may add it)")
-    local_steps: int = _option(1, whole(1), METHOD, "K", "gradient steps between exchanges")
+    local_steps: int | None = _option(None, whole(1), METHOD, "K",
+        "gradient steps between exchanges (default: 1, or 10 for fedavg)")
     noise: float | None = _option(None, number(0), METHOD, "SD",
         "measure gradients online, with Gaussian noise, in place of minibatches (test functions: 1)")
     seed: int = _option(0, whole(0), METHOD, "N", "fixes samples, splits, graphs and starting weights")
@@ -175,6 +177,8 @@ class Spec:
                 parsed[name] = parse(value)
             except (ValueError, TypeError) as error:
                 raise InputError(option(name) + f" takes {error}, not {value!r:.60}") from None
+        if parsed.get("local_steps") == 1 and parsed.get("algorithm") != "fedavg":
+            del parsed["local_steps"]  # it is the default, so it asks for no method and is never refused
         spec = cls(**parsed)
         spec.refuse_contradictions()
         return spec
@@ -201,7 +205,7 @@ class Spec:
             raise InputError(
                 option("tol") + " 0 runs exactly K iterations: give " + option("iterations") + " K"
             )
-        if self.inner_end == "average" and self.local_steps > 1:
+        if self.inner_end == "average" and (self.local_steps or 1) > 1:
             raise InputError(option("inner_end") + " average cannot go with " + option("local_steps"))
 
 

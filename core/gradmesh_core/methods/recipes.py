@@ -6,7 +6,16 @@ from gradmesh_core.methods.exact.lbfgs import LBFGS
 from gradmesh_core.methods.exact.newton import Newton
 from gradmesh_core.methods.exact.solver import Solver
 from gradmesh_core.methods.gossip import rules
-from gradmesh_core.methods.gossip.estimators import Estimator, Full, Hybrid, Saga, Sarah, Stochastic, Svrg
+from gradmesh_core.methods.gossip.estimators import (
+    Estimator,
+    Full,
+    Hybrid,
+    Saga,
+    Sarah,
+    Stochastic,
+    Svrg,
+    Unweighted,
+)
 
 
 class Recipe(NamedTuple):
@@ -14,6 +23,7 @@ class Recipe(NamedTuple):
     rule: rules.Rule[Any]  # for tracking, its default form
     centralized: str  # its name on one node, where it is the centralized baseline
     has_theorem: bool = False  # whether the talk gives its step, with constants
+    local_steps: int = 1  # unless the job says
 
 
 GOSSIP = {
@@ -26,5 +36,6 @@ GOSSIP = {
     "gt-svrg": Recipe(Svrg(), rules.CTA, "SVRG"),
     "gt-sarah": Recipe(Sarah(), rules.CTA, "SARAH", has_theorem=True),
     "gt-hsgd": Recipe(Hybrid(), rules.ATC, "hybrid SGD"),
+    "fedavg": Recipe(Unweighted(), rules.FEDAVG, "minibatch SGD", local_steps=10),
 }
 SOLVERS: dict[str, Solver[Any]] = {"newton": Newton(), "lbfgs": LBFGS()}

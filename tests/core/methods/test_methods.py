@@ -9,6 +9,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.graphs import build
 from gradmesh_core.jobs import kinds
 from gradmesh_core.jobs.context import Checkpoint
+from gradmesh_core.jobs.policy import STANDING
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
 from gradmesh_core.protocol.records import as_record
@@ -54,6 +55,45 @@ def test_local_steps_follow_their_equations(algorithm, topology):
     found = P.state(K, algorithm=algorithm, local_steps=3, step=STEP, topology=topology).x
     W = weights(P.n, topology)
     same(found, equations.local_tracking(W, P.gradients, P.start, STEP, K, 3, corrected=algorithm == "gt"))
+
+
+@graphs
+@pytest.mark.parametrize(("given", "local_steps"), [(None, 10), (1, 1), (3, 3)])
+def test_fedavg_follows_its_equation_on_any_graph(given, local_steps, topology):
+    """A batch as large as the largest shard is every site's whole shard."""
+    x = P.start
+    for _ in range(5):
+        ends = []
+        for X, y in zip(P.X, P.y, strict=True):
+            own = x
+            for _ in range(local_steps):
+                own = own - STEP * (X.T @ (1 / (1 + np.exp(-X @ own)) - y) / len(y) + P.ridge(own))
+            ends.append(own)
+        x = np.average(ends, axis=0, weights=P.sizes)
+    job = {"algorithm": "fedavg", "local_steps": given, "step": STEP, "batch": max(P.sizes)}
+    same(P.state(5, topology=topology, **Spec.of(job).changes()).x, np.tile(x, (P.n, 1)))
+
+
+def test_fedavg_makes_the_passes_that_it_is_asked_for():
+    even = Logistic([40] * 3)
+    result = fit(even.sites, algorithm="fedavg", epochs=6, batch=4, **even.options)
+    assert result.iterations == 6
+    assert result.trace["gradients"][-1] == 6 * 40
+    assert result.job["options"]["local_steps"] == 10
+
+
+def test_fedavg_passes_a_standing_sites_rules_on_a_graph_where_gossip_does_not():
+    sites = Logistic([60] * 4).sites
+    network = build(list(sites), "path")
+
+    def run(algorithm):
+        spec = Spec.of({"algorithm": algorithm, "epochs": 5, "topology": "path"})
+        mesh = network.mesh_on_agents(repeated_mixing=False)
+        return drive(kinds.run(spec, mesh, dict(sites), policy=STANDING), network.operator())
+
+    assert run("fedavg").status == "completed"
+    with pytest.raises(InputError, match="could isolate"):
+        run("dsgd")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -157,6 +197,8 @@ def test_resuming_from_any_check_gives_the_same_bits(options):
         ({"algorithm": "gt", "batch": 4}, "full gradients"),
         ({"algorithm": "gt-saga", "noise": 1}, "needs rows"),
         ({"local_steps": 2, "l1": 0.1}, "--local-steps"),
+        ({"algorithm": "fedavg", "l1": 0.1}, "cannot go with fedavg"),
+        ({"algorithm": "fedavg", "mixing": "chebyshev"}, "fedavg never does"),
         ({"local_steps": 2, "form": "cta"}, "semi-atc"),
         ({"mixing": "chebyshev", "topology": "directed-ring"}, "symmetric"),
         ({"algorithm": "gt-saga", "step": "theory"}, "only for"),

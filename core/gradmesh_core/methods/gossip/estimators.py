@@ -54,6 +54,17 @@ class Stochastic(Estimator[None]):
         return grad(x, grad.draw())
 
 
+class Unweighted(Stochastic):
+    """The same for a site's plain mean loss, without the weight n·mᵢ/N that fᵢ gives it."""
+
+    def init(self, grad: Oracle, x: Array) -> tuple[Array, None]:
+        return self.update(None, grad, x), None
+
+    def update(self, s: None, grad: Oracle, x: Array) -> Array:
+        penalty = grad.objective.penalty.added_to(np.zeros_like(x), x)
+        return (grad(x, grad.draw()) - penalty) / grad.weights + penalty
+
+
 class SagaState(Struct, tag=True):
     table: Array  # each row's `factors`: for a linear model, one score derivative
     table_mean: Array

@@ -69,6 +69,8 @@ class Gossip:
         # Checks draw from a seed that no job can have, so they never see the method's own samples.
         self.probes = Sampler(f, local_nodes, sampling.seed + 2**53, sampling.batch, sampling.noise)
         self.shard_cost = max(sum(rows) / mesh.n, 1)
+        weights = np.array(rows)[local_nodes] / self.shard_cost if any(rows) else np.ones(self.local_count)
+        self.weights = weights[:, None].astype(f.start.dtype)
         draws_rows = sampling.noise is None and any(rows)
         self.batch_cost = float(np.minimum(rows, sampling.batch).mean() if draws_rows else sampling.batch)
 
@@ -103,7 +105,9 @@ class Gossip:
         costs = self.shard_cost, self.batch_cost
         return Node(
             state=s.node,
-            oracle=Oracle(self.f, self.sampler, sampling.inner, sampling.beta, *costs, s.node.oracle),
+            oracle=Oracle(
+                self.f, self.sampler, sampling.inner, sampling.beta, *costs, self.weights, s.node.oracle
+            ),
             estimator=plan.estimator,
             optimiser=plan.optimiser,
             nodes=self.mesh.n,

@@ -25,6 +25,7 @@ class Oracle:
     beta: float
     shard_cost: float  # component gradients in a full gradient, as a mean over the nodes
     batch_cost: float  # and in a sample
+    weights: Array  # (h, 1): n·mᵢ/N, or 1 for an online objective
     state: OracleState
 
     def __call__(self, x: Array, sample: Sample | None = None) -> Array:

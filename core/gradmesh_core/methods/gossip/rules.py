@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.methods.gossip.node import Node
-from gradmesh_core.protocol.requests import Mix, Routine
+from gradmesh_core.protocol.requests import Mix, Routine, Sum
 
 
 class Iterate(Struct, tag=True):
@@ -45,6 +45,7 @@ class Rule(Generic[S]):
     init: Callable[[Array, Node], S]
     update: Callable[[S, Node], Routine[None]]
     mixes: bool = True  # it talks to neighbours
+    sums: bool = False  # it takes the exact average of all nodes instead
     tracks: bool = False  # with exact gradients, its limit is a stationary point of F
     stable_with_momentum: bool = False  # so the adaptive step may add some
     with_local_steps: "Rule[Any] | None" = None  # the rule that takes its place then
@@ -122,6 +123,13 @@ def local_tracking(s: CorrectionState, node: Node) -> Routine[None]:
     s.c = s.c + (mixed - z)
 
 
+def fedavg(s: Iterate, node: Node) -> Routine[None]:
+    """K steps x −= a v, and then x⁺ = Σ (mᵢ/N) x_end over all nodes. McMahan et al., 2017."""
+    end = _descend(s.x, node, 0.0)
+    mean = yield Sum(node.oracle.weights * end, then=lambda total: (total / node.nodes).astype(end.dtype))
+    s.x = np.tile(mean, (len(end), 1))
+
+
 def _descend(x: Array, node: Node, correction: Array | float) -> Array:
     for _ in range(node.local_steps):
         x = node.settle(x - node.step * (node.gradient(x) + correction))
@@ -133,6 +141,7 @@ def _tracking(form: str, init: Any, update: Any, with_local_steps: Rule[Any] | N
 
 
 LOCAL = Rule("local", only_x, local, mixes=False)
+FEDAVG = Rule("local", only_x, fedavg, mixes=False, sums=True)
 DGD = Rule("dgd", only_x, dgd, with_local_steps=Rule("dgd", only_x, local_dgd))
 LOCAL_TRACKING = _tracking("semi-atc", no_correction, local_tracking)
 CTA = _tracking("cta", from_first_gradient, cta, LOCAL_TRACKING)
