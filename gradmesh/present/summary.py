@@ -95,7 +95,9 @@ def _penalty(result: Result) -> str:
     options = result.job.get("options")
     if not options:  # an older release stored none, so nothing is known of it
         return ""
-    terms = ", ".join(f"{words} {options[name]:.4g}" for name, words in PENALTIES.items() if options[name])
+    terms = ", ".join(
+        f"{words} {options[name]:.4g}" for name, words in PENALTIES.items() if options.get(name)
+    )
     if not terms:
         return "none"
     linear = result.model and not result.model.hidden

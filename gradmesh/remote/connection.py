@@ -69,7 +69,9 @@ class Connection:
         refuse_idle_options(spec)
         job = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
         options = json.dumps(spec.changes())
-        signed = sign(self.identity, JobTerms.of(job, spec, agents, sites, time.time()))
+        signed = sign(
+            self.identity, JobTerms.of(job, Spec.of(json.loads(options)), agents, sites, time.time())
+        )
         request = pb.SubmitRequest(
             protocol=service.PROTOCOL,
             version=VERSION,

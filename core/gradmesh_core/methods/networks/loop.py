@@ -145,7 +145,7 @@ class NetworkTraining:
             losses, *squares, tally[None], wide=True, then=partial(self._measures, s), reply=dict[str, float]
         )
         if scores := {name: value for name, value in s.measures.items() if name.startswith(VALIDATION)}:
-            s.validation.append({"iteration": s.k} | scores)
+            s.validation.append({"iteration": float(s.k)} | scores)
         self._judge(s)
         extras = {"step": self.plan.step_at(s.k) if s.status is None else 0.0, "gradients": s.gradients}
         extras["share_done"] = s.k / self.plan.iterations
