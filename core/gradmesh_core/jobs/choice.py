@@ -72,6 +72,11 @@ def choose(spec: Spec, size: int, rows: list[int], is_network: bool = False) -> 
     )
 
 
+def choose_as_begun(spec: Spec, size: int, rows: list[int]) -> Choice:
+    """For a network whose checkpoint is that of a gossip method, as 0.1.0 had no optimisers."""
+    return _talk_or_solver(spec, size, rows, bool(spec.hidden) or size > NEWTON_SIZE)
+
+
 def _talk_or_solver(spec: Spec, size: int, rows: list[int], is_network: bool) -> Choice:
     convex_linear = not (spec.objective or spec.hidden or spec.nonconvex)
     given = spec.changes()

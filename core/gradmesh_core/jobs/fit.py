@@ -15,6 +15,7 @@ from gradmesh_core.jobs.plan import Plan, resolve
 from gradmesh_core.jobs.problem import Problem, build_problem
 from gradmesh_core.jobs.record import resolved_options
 from gradmesh_core.jobs.result import SUCCESS, Result
+from gradmesh_core.jobs.resuming import as_begun
 from gradmesh_core.jobs.training import Trained, train
 from gradmesh_core.jobs.uses import refuse_idle_options
 from gradmesh_core.jobs.warm_start import keep_for_later, start_from
@@ -33,7 +34,7 @@ from gradmesh_core.wording import option
 def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     check_algorithm(job.spec, job.methods)
     _check_options(job)
-    problem = yield from build_problem(job, sites)
+    problem = as_begun(job, (yield from build_problem(job, sites)))
     _check_options(job, problem)
     if job.spec.init:
         start_from(job.spec.init, job, problem)
@@ -76,7 +77,7 @@ def _result(job: Job, plan: Plan, trained: GossipState | SolverState | NetworkSt
     problem = plan.problem
     settings = plan.method.settings() if isinstance(plan.method, GossipPlan) else {}
     if isinstance(plan.method, NetworkPlan):
-        settings = {name: plan.method.chosen[name] for name in ("optimizer", "compress", "batch", "step")}
+        settings = {name: plan.method.options()[name] for name in ("optimizer", "compress", "batch", "step")}
     if isinstance(trained, GossipState) and trained.steps.momentum:
         settings["momentum"] = trained.steps.momentum
     assert trained.status is not None

@@ -14,10 +14,11 @@ from gradmesh_core.wording import listed
 
 EPOCHS = 10
 # Where sites differ, a large batch at one point beats many small steps, and it takes far fewer rounds.
-STEPS_AN_EPOCH = 24
-FEWEST_STEPS = 120
+STEPS_AN_EPOCH = 48
+FEWEST_STEPS = 240
 SMALLEST_BATCH = 16
 LARGEST_BATCH = 512
+WIDE = 128
 RANK = 16
 WARMUP = 0.1
 WEIGHT_DECAY = 0.01
@@ -42,30 +43,29 @@ def network_plan(job: Job, problem: Problem) -> NetworkPlan:
     compress = f"lowrank:{RANK}" if compress == "lowrank" else compress
     work = iterations * sum(min(batch, count) for count in rows) / len(rows)
     checks = min(CHECKS, max(int(CHECK_SHARE * work / (check_cost(f, rows) or 1e-9)) - 1, 1))
-    chosen = {
-        "optimizer": name,
-        "compress": compress,
-        "batch": batch,
-        "iterations": iterations,
-        "step": kind.default_step if spec.step == "auto" else spec.step,
-        "momentum": _given(spec.momentum, kind.default_momentum),
-        "warmup": _given(spec.warmup, WARMUP),
-        "weight_decay": _given(spec.weight_decay, WEIGHT_DECAY),
-        "clip": _given(spec.clip, CLIP),
-    }
+    step = spec.step if isinstance(spec.step, float) else kind.default_step * _narrowness(tensors)
+    momentum = _given(spec.momentum, kind.default_momentum)
+    warmup = _given(spec.warmup, WARMUP)
+    chosen = {"optimizer": name, "compress": compress, "momentum": momentum, "warmup": warmup}
     return NetworkPlan(
-        optimiser=kind(tensors, _given(spec.momentum, kind.default_momentum)),
+        optimiser=kind(tensors, momentum),
         compressor=_compressor(compress, tensors, len(rows)),
         seed=job.sample_seed,
         batch=batch,
         iterations=iterations,
-        step=spec.step if isinstance(spec.step, float) else kind.default_step,
-        warmup=int(_given(spec.warmup, WARMUP) * iterations),
+        step=step,
+        warmup=int(warmup * iterations),
         weight_decay=_given(spec.weight_decay, WEIGHT_DECAY),
         clip=_given(spec.clip, CLIP),
         check_every=spec.check_every or math.ceil(iterations / checks),
         chosen=chosen,
     )
+
+
+def _narrowness(tensors: Tensors) -> float:
+    """Weights are about 1/√width in size, so those of a narrow network have further to go."""
+    width = max(map(max, tensors.shapes))
+    return min(max(math.sqrt(WIDE / width), 1), 4)
 
 
 def _given(value: float | None, default: float) -> float:
@@ -75,7 +75,7 @@ def _given(value: float | None, default: float) -> float:
 def _budget(spec: Spec, rows: list[int], min_count: int) -> tuple[int, int]:
     """The batch, and the iterations."""
     mean_rows = sum(rows) / len(rows)
-    epochs = spec.epochs or max(EPOCHS, 2 * FEWEST_STEPS * SMALLEST_BATCH / mean_rows)
+    epochs = spec.epochs or max(EPOCHS, FEWEST_STEPS * SMALLEST_BATCH / mean_rows)
     steps = spec.iterations or max(STEPS_AN_EPOCH * epochs, FEWEST_STEPS)
     wanted = min(max(math.ceil(epochs * mean_rows / steps), SMALLEST_BATCH), LARGEST_BATCH)
     batch = min(spec.batch or max(wanted, min_count), max(rows))

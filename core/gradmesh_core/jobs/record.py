@@ -43,7 +43,7 @@ def _method(spec: Spec, plan: Plan) -> dict[str, Any]:
     method = plan.method
     found: dict[str, Any] = {"algorithm": plan.problem.choice.algorithm}
     if isinstance(method, NetworkPlan):
-        return found | method.chosen | {"epochs": None}
+        return found | method.options() | {"epochs": None}
     if not isinstance(method, GossipPlan):
         return found | {"tol": method.tol, "iterations": method.iterations}
     order = method.chebyshev_order

@@ -75,5 +75,5 @@ def test_a_mean_of_low_rank_arrives_whole_in_a_small_message():
         return (yield request)
 
     mean = drive(intercept(compressor.mean(compressor.init(gradients), gradients), AllReduce, count), None)
-    assert_allclose(mean, gradients.mean(axis=0), atol=1e-4)
+    assert np.linalg.norm(mean - gradients.mean(axis=0)) < 0.01 * np.linalg.norm(mean)  # 16-bit rounding
     assert numbers == [60 * 3 + 1, 80 * 3 + 1]

@@ -14,6 +14,7 @@ from gradmesh_core.arrays import Array
 from gradmesh_core.methods.networks.tensors import Tensors
 from gradmesh_core.protocol.requests import AllReduce, Routine, Sum
 
+SHORT_WORD_NODES = 32
 MAX_GROWTH = 16  # of a scale, in one iteration
 MAX_SHRINKING = 4
 SMALLEST = 1e-4  # scale, as a share of the largest: a gradient that is zero now may not stay so
@@ -111,13 +112,20 @@ class LowRank(Compressor):
         shapes = enumerate(self.tensors.shapes)
         return [i for i, (rows, columns) in shapes if 2 * self.rank * (rows + columns) < rows * columns]
 
+    @property
+    def _quantiser(self) -> Quantiser:
+        """Words of 16 bits, unless the model is too small for that to matter, or the nodes are too many."""
+        if self._factored and self.n <= SHORT_WORD_NODES:
+            return Quantiser(self.n, levels=(2**15 - 1) // self.n, headroom=8)
+        return Quantiser(self.n, levels=2 ** (30 - (self.n - 1).bit_length()), headroom=256)
+
     def init(self, g: Array) -> CompressorState:
         rng = np.random.default_rng(6)
         right = [rng.normal(size=(self.tensors.shapes[i][1], self.rank)) for i in self._factored]
         return CompressorState(np.zeros_like(g), [Scales(), Scales()], [_orthonormal(Q, g) for Q in right])
 
     def mean(self, s: CompressorState, g: Array) -> Routine[Array]:
-        quantiser = Quantiser(self.n, levels=2 ** (30 - (self.n - 1).bit_length()), headroom=256)
+        quantiser = self._quantiser
         s.residual += g
         M = self.tensors.split(s.residual)
         right = dict(zip(self._factored, s.right, strict=True))

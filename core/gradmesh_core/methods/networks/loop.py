@@ -38,7 +38,11 @@ class NetworkPlan:
     weight_decay: float
     clip: float  # the longest tracked gradient, or 0 for any
     check_every: int
-    chosen: dict[str, Any]  # all this, as the options that would ask for it
+    chosen: dict[str, Any]  # the options that would ask for this optimiser, compressor and warm-up
+
+    def options(self) -> dict[str, Any]:
+        plain = "batch", "iterations", "step", "weight_decay", "clip"
+        return self.chosen | {name: getattr(self, name) for name in plain}
 
     def step_at(self, k: int) -> float:
         if k < self.warmup:

@@ -74,7 +74,6 @@ class Muon(AdamW):
     """
 
     default_step = 0.02
-    default_momentum = 0.8
 
     def update(self, s: Moments, g: Array) -> Array:
         d = super().update(s, g)
