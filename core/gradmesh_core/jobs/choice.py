@@ -93,7 +93,9 @@ def _talk_or_solver(spec: Spec, size: int, rows: list[int], is_network: bool) ->
         return Choice(spec.algorithm, "it was asked for")
     if spec.noise is not None or not any(rows):
         return Choice("gt-dsgd", "the objective is online")
-    if is_network or spec.epochs:
+    if spec.epochs and not is_network:
+        return Choice("gt-dsgd", option("epochs") + " asks for a budget of minibatches")
+    if is_network:
         return Choice("gt-dsgd", "a network, or any large objective, is trained on minibatches")
     if spec.batch:
         why = " asks for minibatches, and variance reduction keeps the answer exact"

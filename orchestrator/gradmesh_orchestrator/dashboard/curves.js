@@ -14,6 +14,7 @@ export function drawCurves(jobs, axis) {
   const colour = (name) => style.getPropertyValue(name).trim();
   const has = (measure) => jobs.some((job) => job.curve?.[measure].some((value) => value != null));
   for (const measure of OPTIONAL) $(`#${measure}`).hidden = !has(measure);
+  $("#agreement_error").hidden = has("validation_loss"); // there is room for four
 
   for (const measure of MEASURES.filter((name) => !$(`#${name}`).hidden)) {
     const plot = $(`#${measure} div`);

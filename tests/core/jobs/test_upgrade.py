@@ -1,5 +1,7 @@
 """Checkpoints that the first release wrote in mid-run, for every method, lead to the answer that it gave."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -57,3 +59,16 @@ def test_a_checkpoint_of_another_problem_is_not_resumed(change):
         resumed = outcome(run["options"], run["state"])
         assert resumed.parameters.tolist() == outcome(run["options"], None).parameters.tolist()
         assert any("training began again" in note for note in resumed.notes)
+
+
+def test_a_network_that_began_with_gossip_goes_on_with_it():
+    options = {"hidden": [3], "iterations": 40, "check_every": 10, "min_count": 1}
+    network = build(list(Logistic().sites), "ring")
+    checkpoints = []
+
+    def run(saved=None, **more):
+        job = kinds.run(Spec.of(options | more), network.mesh, Logistic().sites, saved=saved)
+        return drive(job, network.operator(), lambda check: checkpoints.append(deepcopy(check.checkpoint)))
+
+    whole = run(algorithm="gt-dsgd")
+    assert run(checkpoints[2]).parameters.tolist() == whole.parameters.tolist()
