@@ -3,7 +3,7 @@
 from gradmesh_core.data.codings import holds_answers
 from gradmesh_core.data.describe import check_levels
 from gradmesh_core.data.faults import column_fault, match_columns, name_of, number_fault, sites_with
-from gradmesh_core.data.identifiers import is_identifier
+from gradmesh_core.data.identifiers import is_identifier, refuse_row_numbers
 from gradmesh_core.data.labels import Matching, twins, united
 from gradmesh_core.data.messages import AgreedColumn, AtSites, ColumnDescription, Description, Layout
 from gradmesh_core.data.plan import DataPlan
@@ -62,7 +62,9 @@ def _columns(
 ) -> list[AgreedColumn]:
     agreed = []
     dealt = all(site.dealt for site in sites.values())
-    for column in match_columns({name: site.columns for name, site in sites.items()}):
+    columns = match_columns({name: site.columns for name, site in sites.items()})
+    refuse_row_numbers(columns, plan)
+    for column in columns:
         name = name_of(column)
         if sites_with(column, "dates"):
             notes.append(f"column {name} left out: it holds dates")

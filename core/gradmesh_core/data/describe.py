@@ -6,16 +6,17 @@ from msgspec import structs
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.columns import is_missing, is_sparse, labels_of, matrix_position
-from gradmesh_core.data.identifiers import as_identifier
+from gradmesh_core.data.identifiers import as_identifier, is_text_identifier
 from gradmesh_core.data.labels import PUBLIC_LABELS, frequent, in_order
 from gradmesh_core.data.messages import (
+    FEW,
     MANY,
     ColumnDescription,
     Description,
     MatrixDescription,
     TargetDescription,
 )
-from gradmesh_core.data.missing_codes import find_codes, is_code
+from gradmesh_core.data.missing_codes import find_codes, has_high_code, is_code
 from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.data.table import Column, Dates, Table, Text, as_number, label_key, spell
@@ -31,7 +32,9 @@ SAMPLE = 1_000  # rows that are enough to show that a column has many values
 def describe(shard: Shard, plan: DataPlan) -> Description:
     table = shard.train
     columns = [
-        describe_column(name, column, plan.min_count, name in table.ambiguous_points)
+        ColumnDescription(name, "text", identifier="sure")
+        if is_text_identifier(name, column, plan)
+        else describe_column(name, column, plan.min_count, name in table.ambiguous_points)
         for name, column in table.columns.items()
         if name != shard.target
     ]
@@ -64,18 +67,37 @@ def describe_column(name: str, column: Column, min_count: int, ambiguous: bool =
         found = frequent(column, min_count)
         is_pair = len(found.labels) == 2 and found.share >= 0.95  # a few strays make no third value
         distinct = 2 if is_pair else min(found.distinct, MANY)
-        return ColumnDescription(name, "text", found.labels, found.twinned, distinct, False, mostly_missing)
+        described = ColumnDescription(name, "text", found.labels, found.twinned, distinct)
+        return structs.replace(described, mostly_missing=mostly_missing, doubtful_na=column.doubtful_na)
     filled = column[~missing] if gaps else column
     sample = filled[:SAMPLE]
     return structs.replace(
         _numbers(name, filled, min_count),
         mostly_missing=mostly_missing,
         identifier=as_identifier(name, column),
-        ambiguous_point=ambiguous,
+        ambiguous_point=ambiguous or _has_three_decimals(sample),
+        few=_few_values(filled, min_count),
+        high_code=has_high_code(filled),
         thousands=bool(
             sample[0] % 1 == 0 and np.abs(sample).max() >= 1000 and (sample == np.rint(sample)).all()
         ),
     )
+
+
+def _has_three_decimals(sample: Array) -> bool:
+    """Whether the numbers are what 69.520 and 850 become when the point is read as a decimal one."""
+    size = np.abs(sample)
+    if size.max() >= 1000 or (np.round(size, 3) != size).any() or ((size > 0) & (size < 1)).any():
+        return False
+    return bool((np.round(size, 2) != size).any())
+
+
+def _few_values(filled: Array, min_count: int) -> list[str]:
+    for part in (filled[: FEW + 1], filled[:SAMPLE], filled):
+        values, counts = np.unique(part, return_counts=True)
+        if len(values) > FEW or (values % 1).any():
+            return []
+    return [spell(value) for value in values[counts >= min_count].tolist()]
 
 
 def count_values(y: Array) -> int:

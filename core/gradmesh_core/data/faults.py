@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from gradmesh_core.data.codings import holds_answers, mismatch
 from gradmesh_core.data.messages import AtSites, ColumnDescription
-from gradmesh_core.data.missing_codes import code_fault
+from gradmesh_core.data.missing_codes import code_fault, na_finding
 from gradmesh_core.data.table import key
 from gradmesh_core.wording import listed, option
 
@@ -33,6 +33,8 @@ def column_fault(column: AtSites, sites: Sequence[str], *, compare_codings: bool
     if lacking := [site for site in sites if site not in column]:
         fault = f"column {name_of(column)} is at {listed(list(column))} but not at {listed(lacking)}; "
         return fault + "add it, or " + option("drop") + " it"
+    if any("NA" in described.levels for described in column.values()) and (doubt := na_finding(column)):
+        return doubt
     if compare_codings and (found := mismatch(column)) and found.is_fault:
         return found.finding
     if (fault := text_or_numbers(column)) and not holds_answers(column):

@@ -12,20 +12,23 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.columns import is_among, is_missing
 from gradmesh_core.data.messages import AtSites, Identifier
-from gradmesh_core.data.table import Dates, Table, Text, as_text, key
+from gradmesh_core.data.plan import DataPlan
+from gradmesh_core.data.table import Column, Dates, Table, Text, as_text, key
 from gradmesh_core.errors import InputError
 from gradmesh_core.wording import listed, option
 
 _WHO = (
     r"(?:patient|patienten|pat|pt|subject|subj|participant|person|respondent|record|rec|case|fall|study|"
     r"sample|customer|client|user|member|employee|student|passenger|account|encounter|admission|hospital|"
-    r"chart|nhs|serial|row|order|invoice)"
+    r"studien|chart|nhs|serial|row|order|invoice)"
 )
 _IDENTIFIER = re.compile(
     rf"(?:.* )?(?:id|identifier|mrn|uid|ssn)(?: no| nr| num| number| code)?|id .*|seqn|[eps]id|usubjid"
     rf"|(?:.* )?{_WHO} ?(?:id|no|nr|num|number|nummer|code|key)|patient|subject|participant|respondent"
 )
-_ROW_NUMBER = re.compile(rf"{_WHO}|index|idx|no|nr|num|number|obs|key|#|unnamed 0|rownames")
+_ROW_NUMBER = re.compile(
+    rf"{_WHO}|index|idx|no|(?:lfd )?nr|num|number|\w*nummer|num[eé]ro|pseudonym|obs|key|#|unnamed 0|rownames"
+)
 _TIME = re.compile(
     r"(?:.* )?(?:[txk]|x ?\d|time|trend|step|period|wave|year|yr|month|week|day|hour|age)s?\b.*"
 )
@@ -51,16 +54,43 @@ def as_identifier(name: str, values: Array) -> Identifier:
         if len(distinct) > MOST_GROUPS:
             return "sure"
         return "likely" if is_unique or len(distinct) > max(len(filled) / 4, 5) else "no"
-    counts_up = (
-        len(values) > MOST_GROUPS and values[1] == values[0] + 1 and (np.diff(values[:1000]) == 1).all()
-    )
-    return "counter" if counts_up and not _TIME.fullmatch(words) else "no"
+    is_time = _TIME.fullmatch(words) and name != "X"  # R calls a column of row numbers X
+    if len(values) <= MOST_GROUPS or values[0] % 1 or not values[0] < values[1] < values[2] or is_time:
+        return "no"
+    steps = np.diff(values[:1000])
+    if not (steps > 0).all() or (steps % 1).any() or np.median(steps) > 10:
+        return "no"
+    return "counter" if np.median(steps) == 1 else "rising"
+
+
+def is_text_identifier(name: str, column: Column, plan: DataPlan) -> bool:
+    """At a site: whether a column holds such as P0117, and the job does not ask to keep it."""
+    is_kept = is_among(name, (*plan.as_is, *plan.categorical, *plan.baseline))
+    if not isinstance(column, Text) or is_kept or not _IDENTIFIER.fullmatch(_words(name)):
+        return False
+    return len(np.unique(column.codes)) > max(MOST_GROUPS, len(column.codes) / 4)
 
 
 def is_identifier(column: AtSites) -> bool:
     """At the root."""
     verdicts = {described.identifier for described in column.values() if described.kind == "numbers"}
-    return "sure" in verdicts or verdicts == {"likely"}
+    return verdicts == {"likely"} or any(described.identifier == "sure" for described in column.values())
+
+
+def counts_up(column: AtSites) -> bool:
+    return all(described.identifier in ("counter", "rising") for described in column.values())
+
+
+def refuse_row_numbers(columns: list[AtSites], plan: DataPlan) -> None:
+    """Stop if the first of several predictors counts the rows, under a name that does not say why."""
+    if len(columns) < 2 or not counts_up(columns[0]):
+        return
+    counters = {site: each.name for site, each in columns[0].items() if each.identifier == "counter"}
+    if counters and plan.doubts(name := next(iter(counters.values()))):
+        raise InputError(
+            f"column {name} counts the rows at {listed(list(counters))}; give " + option("drop")
+            + f" {name} if it is an identifier, or " + option("as_is") + f" {name} if it is a predictor"
+        )  # fmt: skip
 
 
 def refuse_spread_records(table: Table, target: str, unchecked: Collection[str]) -> None:

@@ -11,9 +11,11 @@ Kind: TypeAlias = Literal["numbers", "text", "dates", "empty"]
 # What a column's negative numbers look like. A "code" is such as −9 among positive numbers; a "far code" is
 # one whatever other sites hold; a "near code" is −1 just below whole numbers from 0.
 Negatives: TypeAlias = Literal["none", "ordinary", "near code", "code", "far code"]
-# "sure": its name and its many values tell. "likely": so do its few rows. "counter": it only counts up.
-Identifier: TypeAlias = Literal["no", "counter", "likely", "sure"]
+# "sure": its name and its many values tell. "likely": so do its few rows. Whatever its name, a
+# "counter" mostly counts up by one, and a "rising" column by small steps.
+Identifier: TypeAlias = Literal["no", "rising", "counter", "likely", "sure"]
 MANY = 3  # values, where only one, two or more matter
+FEW = 8  # the most values of a column that sites are expected to code alike
 
 
 class ColumnDescription(Struct, frozen=True):
@@ -29,6 +31,9 @@ class ColumnDescription(Struct, frozen=True):
     codes: list[str] = []  # the negative codes that have `min_count` rows
     ambiguous_point: bool = False  # whether its point may mark thousands
     thousands: bool = False  # whether it holds whole numbers that reach 1,000
+    few: list[str] = []  # of a column of a few whole numbers, those that have `min_count` rows
+    high_code: bool = False  # whether its largest number is such as 999, and far above the others
+    doubtful_na: bool = False  # as in `Text`
 
 
 AtSites: TypeAlias = dict[str, ColumnDescription]  # one column, by the name of each site that has it

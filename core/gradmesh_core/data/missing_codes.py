@@ -1,4 +1,4 @@
-"""Negative numbers that stand for a missing cell, such as −999."""
+"""Numbers that stand for a missing cell, such as −999."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,7 @@ from gradmesh_core.wording import listed, option
 _LONG = [int(digit * length) for digit in "789" for length in range(2, 10)]  # 77, 88, 99, 777 and so on
 CODES = -np.array([1, 7, 8, 9, 97, 98, 997, 998, 9997, 9998, 99.9, 99.99, 999.9, 999.99, 9999.9, *_LONG])
 _AS_FLOAT32 = frozenset(CODES.astype(np.float32))  # a file may hold −99.9 as one
+HIGH_CODES = frozenset(-code for code in _AS_FLOAT32 if code <= -9)
 
 
 def codes_by_column(items: Iterable[str]) -> dict[str | None, list[str]]:
@@ -37,7 +38,7 @@ def find_codes(values: Array, min_count: int) -> tuple[Negatives, list[str]]:
     if not lowest < 0:
         return "none", []
     if np.float32(lowest) not in _AS_FLOAT32:
-        return "ordinary", []
+        return _unusual_codes(values, min_count) if lowest % 1 == 0 else ("ordinary", [])
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     coded = is_code(distinct)
     if (distinct[~coded] < 0).any():
@@ -45,6 +46,30 @@ def find_codes(values: Array, min_count: int) -> tuple[Negatives, list[str]]:
     verdict = _judge(distinct[coded], int(counts[coded].sum()), distinct[~coded])
     named = distinct[coded & (counts >= min_count)].tolist() if "code" in verdict else []
     return verdict, [spell(round(code, 2)) for code in named]
+
+
+def _unusual_codes(values: Array, min_count: int) -> tuple[Negatives, list[str]]:
+    """Any whole number is taken for a code if it lies well below many positive values, as −2 in an age."""
+    negatives = values[values < 0]
+    if len(set(negatives[:100].tolist())) > 3:
+        return "ordinary", []
+    codes, counts = np.unique(negatives, return_counts=True)
+    rest = np.unique(values[values >= 0])
+    if len(codes) > 3 or (codes % 1).any() or len(rest) < 10:
+        return "ordinary", []
+    if rest[0] - codes[-1] < max(10 * np.median(np.diff(rest[:10])), rest.std() / 2):
+        return "ordinary", []
+    return "code", [spell(code) for code in codes[counts >= min_count].tolist()]
+
+
+def has_high_code(filled: Array) -> bool:
+    """At a site: whether the largest number is such as 999, and further from the rest than they spread."""
+    top = filled.max()
+    if top > 1e9 or np.float32(top) not in HIGH_CODES or not len(rest := filled[filled < top]):
+        return False
+    if top == 9 and (rest.max() > 2 or (rest % 1).any()):  # a small count may well reach 9
+        return False
+    return bool(top - rest.max() > np.ptp(rest) > 0)
 
 
 def _judge(codes: Array, rows: int, rest: Array) -> Negatives:
@@ -71,7 +96,27 @@ def code_fault(column: AtSites) -> str | None:
 
 
 def code_warning(column: AtSites) -> str | None:
+    name = next(iter(column.values())).name
+    if high := [site for site, described in column.items() if described.high_code]:
+        finding = f"column {name} has a value such as 9 or 999 far above its others at {listed(high)}; give "
+        return finding + option("na") + f" {name}=CODE if it stands for a missing cell"
+    third = [site for site, described in column.items() if described.few == ["-1", "0", "1"]]
+    if third and any(described.zero_one for described in column.values()):
+        finding = f"column {name} has -1 beside 0 and 1 only at {listed(third)}; give "
+        return finding + option("na") + f" {name}=-1 if it stands for a missing cell"
     return None if _is_signed(column) else _finding(column, "near code")
+
+
+def na_finding(column: AtSites) -> str | None:
+    """At the root: if some site read NA as missing, where it may be a code such as Namibia's."""
+    sites = [site for site, described in column.items() if described.doubtful_na]
+    if not sites:
+        return None
+    name = column[sites[0]].name
+    return (
+        f"column {name} has NA among its codes at {listed(sites)}, where it was read as missing; give "
+        + option("na") + f" {name}= if it is a code, or " + option("na") + f" {name}=NA if it is missing"
+    )  # fmt: skip
 
 
 def _is_signed(column: AtSites) -> bool:

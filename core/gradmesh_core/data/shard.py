@@ -17,7 +17,7 @@ from gradmesh_core.data.columns import (
     unnamed_cells,
 )
 from gradmesh_core.data.encoding import Encoding
-from gradmesh_core.data.identifiers import refuse_spread_records
+from gradmesh_core.data.identifiers import is_text_identifier, refuse_spread_records
 from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.table import Column, Dates, Table, Text, key, label_key
 from gradmesh_core.errors import InputError
@@ -109,7 +109,7 @@ def _predictors(table: Table, target: str, plan: DataPlan) -> dict[str, Column]:
     for name, column in columns.items():
         if key(name) in as_labels and not isinstance(column, Dates):
             columns[name] = labels_of(table, name)
-        else:
+        elif not is_text_identifier(name, column, plan):
             refuse_flaw(name, column, remedy)
     return columns
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from gradmesh_core.data.codings import mismatch
 from gradmesh_core.data.faults import name_of
+from gradmesh_core.data.identifiers import counts_up
 from gradmesh_core.data.labels import is_word, twins
 from gradmesh_core.data.messages import MANY, AtSites, Description
-from gradmesh_core.data.missing_codes import code_warning
+from gradmesh_core.data.missing_codes import code_warning, na_finding
 from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.table import label_key
 from gradmesh_core.wording import listed, option
@@ -29,10 +30,10 @@ def column_warnings(column: AtSites, levels: list[str], sites: dict[str, Descrip
     name = name_of(column)
     if sparse := [site for site, described in column.items() if described.mostly_missing]:
         yield f"column {name} is mostly missing at {listed(sparse)}"
-    if warning := code_warning(column):
+    if warning := code_warning(column) or na_finding(column):
         yield warning
-    if all(described.identifier == "counter" for described in column.values()):
-        yield f"column {name} counts the rows; " + option("drop") + " it if it is an identifier"
+    if counts_up(column):
+        yield f"column {name} counts up from row to row; " + option("drop") + " it if it is an identifier"
     for one, other in twins(levels)[:3]:
         if label_key(one) == label_key(other) and is_word(one) and is_word(other):
             yield f"column {name} has both {one!r} and {other!r} in one file, so they are two levels"

@@ -1,6 +1,7 @@
 """One site's rows as read, before any job gives them a meaning."""
 
 import math
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -31,6 +32,7 @@ class Text:
     codes: Array
     values: list[str]
     flaw: Flaw | None = None
+    doubtful_na: bool = False  # NA was read as missing among codes, though no other column has a gap
 
     def take(self, index: Array) -> "Text":
         return replace(self, codes=self.codes[index])
@@ -96,8 +98,8 @@ def spell(number: float) -> str:
 
 
 def key(name: str) -> str:
-    """What two spellings of one column name share: case and runs of spaces do not count."""
-    return " ".join(name.split()).casefold()
+    """What two spellings of one column name share: case, spacing and an accent's form do not count."""
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
 def label_key(label: str) -> str:

@@ -1,17 +1,22 @@
 """What the root makes of the sites' targets: one family, and one set of labels."""
 
+from collections.abc import Iterator
+from itertools import permutations
 from typing import NamedTuple
 
-from gradmesh_core.data.codings import holds_answers, mismatch
+from gradmesh_core.data.codings import NO_ANSWER, holds_answers, mismatch
 from gradmesh_core.data.describe import MAX_CODES, check_classes
 from gradmesh_core.data.faults import number_fault, text_or_numbers
 from gradmesh_core.data.labels import Matching, label_named, twins, united
-from gradmesh_core.data.messages import AtSites, Description
+from gradmesh_core.data.messages import MANY, AtSites, Description
+from gradmesh_core.data.missing_codes import code_warning
 from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.table import label_key
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
 from gradmesh_core.wording import listed, option
+
+ROWS_TO_VARY = 20  # that a site needs before one outcome alone is odd
 
 
 class Target(NamedTuple):
@@ -35,6 +40,8 @@ def agree_target(plan: DataPlan, sites: dict[str, Description], warnings: list[s
     labels = united(spellings, twinned, matching)
     family = plan.family or _guess_family(name, labels, matching, sites)
     if not family_named(family).classifies:
+        if plan.doubts(name) and (warning := code_warning(column)):
+            warnings.append(warning)
         return Target(name, family, [], "loose")
     if plan.doubts(name):
         _refuse_twins(plan, name, labels, matching)
@@ -43,7 +50,27 @@ def agree_target(plan: DataPlan, sites: dict[str, Description], warnings: list[s
         raise InputError(
             f"{name} has the labels {listed(labels)}; name those that count as 1 in " + option("positive")
         )
-    return Target(name, family, labels, matching)
+    target = Target(name, family, labels, matching)
+    if family_named(family).binary and plan.doubts(name):
+        warnings += _outcome_warnings(plan, target, sites)
+    return target
+
+
+def _outcome_warnings(plan: DataPlan, target: Target, sites: dict[str, Description]) -> Iterator[str]:
+    name, _, labels, matching = target
+    positive = {label_named(asked, labels, matching) for asked in plan.positive or labels[-1:]}
+    for label in labels if MANY <= len(labels) <= 4 else ():
+        if label not in positive and label_key(label) in NO_ANSWER:
+            finding = f"the label {label} of {name} counts as 0; give " + option("na")
+            yield finding + f" {name}={label} if it stands for a missing outcome"
+    held = {
+        site: {label_named(label, labels, matching) in positive for label in each.target.column.levels}
+        for site, each in sites.items()
+        if each.rows >= ROWS_TO_VARY and not each.dealt
+    }
+    for which, is_event in (("no row", False), ("every row", True)):
+        if alike := [site for site, events in held.items() if events == {is_event}]:
+            yield f"{which}, or nearly so, has the event at {listed(alike)}; check how {name} is coded there"
 
 
 def _compare_codings(plan: DataPlan, column: AtSites, warnings: list[str]) -> None:
@@ -52,9 +79,20 @@ def _compare_codings(plan: DataPlan, column: AtSites, warnings: list[str]) -> No
     if found is None or _positive_settles(plan, column):
         return
     asks_for_classes = family and family.classifies and not family.binary
-    if found.is_fault and not asks_for_classes:
+    if (found.is_fault or _renames_event(plan, column)) and not asks_for_classes:
         raise InputError(found.finding)
     warnings.append(found.finding)
+
+
+def _renames_event(plan: DataPlan, column: AtSites) -> bool:
+    """Whether a site has another's words, but for one of its own in place of the event: deceased for died."""
+    positive = set(map(label_key, plan.positive))
+    held = {frozenset(map(label_key, each.levels)) for each in column.values() if each.kind == "text"}
+    return any(
+        len(one) == len(other) >= MANY and one - other == one & positive and len(one - other) == 1
+        for one, other in permutations(held, 2)
+        if not other & positive
+    )
 
 
 def _positive_settles(plan: DataPlan, column: AtSites) -> bool:

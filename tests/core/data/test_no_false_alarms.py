@@ -13,7 +13,7 @@ import statsmodels.api as sm
 from sklearn import datasets
 
 from gradmesh_core.data.readers import read
-from gradmesh_core.data.setup import set_up
+from gradmesh_core.data.setup import agree_on_layout, set_up
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.data_plan import data_plan
@@ -71,7 +71,8 @@ def job(name):
 def agreed(spec, sites):
     plan = data_plan(spec, Policy())
     shards = {name: Shard.of(table, plan, index) for index, (name, table) in enumerate(sites.items())}
-    return drive(set_up(plan, list(sites), shards), np.eye(len(sites)))
+    layout = drive(agree_on_layout(plan, list(sites), shards), np.eye(len(sites)))
+    return drive(set_up(plan, list(sites), shards, layout), np.eye(len(sites)))
 
 
 def cuts(name):

@@ -137,7 +137,7 @@ def test_a_large_mean_costs_no_digits(frame):
         (lambda f: f.drop(columns="dose"), {}, "column dose is at leeds, hull but not at york"),
         (lambda f: f.drop(columns="y"), {}, "site york: there is no column y"),
         (lambda f: f.assign(dose="high"), {}, "column dose is text at york but numbers at leeds, hull"),
-        (lambda f: f.assign(y=f.y + "."), {}, "'no' and 'no.' of y differ only in punctuation"),
+        (lambda f: f.assign(y=f.y + "."), {}, "y is coded no/yes at leeds, hull but no./yes. at york"),
         (lambda f: f.assign(y=(f.y == "yes") + 1), {}, "y is coded no/yes at leeds, hull but 1/2 at york"),
         (
             lambda f: f.assign(y=["maybe", *f.y[1:]]),

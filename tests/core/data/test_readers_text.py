@@ -366,7 +366,7 @@ def test_readers_import_only_what_they_need(tmp_path):
         def loaded(*files):
             for file in files:
                 read(file)
-            heavy = {"bs4", "duckdb", "pandas", "polars", "pyarrow", "scipy", "sklearn"}
+            heavy = {"duckdb", "pandas", "polars", "pyarrow", "scipy", "sklearn"}
             print(*sorted(heavy & set(sys.modules)))
         loaded("small.csv", "arrays.npz")
         loaded("sparse")

@@ -45,7 +45,8 @@ _UNIT = (
     r"(?:[kmµμunp]?(?:g|mol|eq)|mcg|[mdµμu]l|[kcm]m|mmhg|kpa|bpm|[mk]?iu|kcal|lbs?|oz|ft|°[cf]?|min|sec|ms|hrs?"
     r"|yrs?|(?:hour|day|week|month|year)s?|(?<=\s)[ulmhs])(?:/\S+)?"
 )
-_MEASURE = re.compile(rf"{_SIZE}\s?(?:{_UNIT}|[*†]+)|\({_SIZE}\)|[~≈]\s?{_SIZE}", re.IGNORECASE)  # 12 mg
+# 12 mg, (12.5), ~12 and an accountant's 12.5-
+_MEASURE = re.compile(rf"{_SIZE}\s?(?:{_UNIT}|[*†]+)|\({_SIZE}\)|[~≈]\s?{_SIZE}|\d*[.,]\d+-", re.IGNORECASE)
 _WITH_WORD = re.compile(rf"{_SIZE}\s?([^\d\s.,:+-][^\d]*)")  # perhaps a unit that is not listed above
 _BOUND = re.compile(rf"(?:[<>]=?|[≤≥])\s?{_SIZE}\s?(?:%|{_UNIT})?", re.IGNORECASE)  # <0.5
 _BAND = re.compile(r"\d\s?(?:-|–|to)\s?<?\d|\d\s?\+")  # 40-60 and 60+

@@ -1,8 +1,8 @@
 """The first bytes of any file, and the lines of a text file, which may be gzipped."""
 
 import gzip
+import logging
 from collections.abc import Iterable, Iterator
-from itertools import count
 from pathlib import Path
 
 from gradmesh_core.errors import InputError
@@ -11,6 +11,8 @@ HEAD_LINES = 200
 HEAD_CHARACTERS = 100_000
 NOT_TEXT = 'this is not text in UTF-8, UTF-16 or Windows-1252; save it as "CSV UTF-8", xlsx or Parquet'
 ZIP = b"PK\x03\x04"
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns, wrongly, of an empty file
 
 
 def starts_with(path: Path, signature: bytes) -> bool:
@@ -23,19 +25,11 @@ def is_gzip(path: Path) -> bool:
 
 
 def encoding_of(path: Path) -> str:
-    """A text file's encoding, as Beautiful Soup tells it from the first block that is not ASCII."""
-    with (gzip.open if is_gzip(path) else open)(path, "rb") as file:
-        for _ in range(16) if is_gzip(path) else count():  # unpacking a whole file once more is slow
-            if not (block := bytearray(file.read(1 << 18))):
-                break
-            if not block.isascii():
-                from bs4 import UnicodeDammit
+    from bs4 import UnicodeDammit
 
-                while not block[-2:].isascii() and (more := file.read(2)):  # end on a whole character
-                    block += more
-                candidates = ["utf-8", "windows-1252", "iso-8859-1"]
-                return str(UnicodeDammit(bytes(block), user_encodings=candidates).original_encoding)
-    return "utf-8"
+    with (gzip.open if is_gzip(path) else open)(path, "rb") as file:
+        text = UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252", "iso-8859-1"])
+    return str(text.original_encoding)
 
 
 def lines(path: Path, encoding: str = "utf-8", errors: str = "strict") -> Iterator[str]:

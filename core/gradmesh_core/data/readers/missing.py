@@ -101,7 +101,7 @@ def settle_na(
     else:
         is_doubtful = has_gaps or (others_have_gaps and not quoted_in_others)
     if not is_doubtful:
-        return text
+        return replace(text, doubtful_na=not quoted_in_others)
     advice = "give " + option("na") + f" {name}=NA if it is missing, or " + option("na") + f" {name}= if not"
     where = style.where(int(is_na.argmax()))
     return replace(text, flaw=Flaw(where, "may be a code or the word for a missing cell", "NA", advice, True))
