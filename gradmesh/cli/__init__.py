@@ -1,6 +1,7 @@
 """The `gradmesh` command. Each module here registers its commands, and imports what they need when run."""
 
 import argparse
+import io
 import json
 import os
 import signal
@@ -47,6 +48,8 @@ def parser() -> Parser:
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     args = argparse.Namespace()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         args = parser().parse_args(arguments if arguments is not None else sys.argv[1:] or ["--help"])

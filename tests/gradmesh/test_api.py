@@ -253,3 +253,12 @@ def test_a_bad_cell_is_never_shown_as_another_sites(tmp_path):
     assert f"the cell is 'from {first}'" in message
     # The other site may be stopped before it finds its own fault.
     assert f"at {other}: the cell is 'from {other}'" in message or f"from {other}" not in message
+
+
+def test_predict_refuses_a_column_that_is_coded_in_another_way():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"sex": rng.choice(["M", "F"], 80), "y": rng.normal(size=80)})
+    result = gradmesh.simulate(frame, target="y", nodes=2)
+    with pytest.raises(gradmesh.InputError, match=r"column sex has none of the model's values \(M, F\)"):
+        result.predict(frame.replace({"M": "male", "F": "female"}))
+    assert len(result.predict(frame.replace({"M": "other"}))) == 80

@@ -8,12 +8,14 @@ import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.data.columns import is_sparse, labels_of, refuse_flaw, require
-from gradmesh_core.data.labels import Matching, positions
+from gradmesh_core.data.labels import RARE, Matching, positions
 from gradmesh_core.data.table import Table, Text
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
+from gradmesh_core.wording import listed
 
 INTERCEPT = "(intercept)"
+FEW_LEVELS = 4
 CHUNK = 1 << 17  # cells worked on at once, so that temporaries stay in the cache
 
 
@@ -46,6 +48,16 @@ class Feature:
         if (numbers == -2).any():
             raise InputError(f"column {self.name} holds text, but the model was fitted to numbers")
         return np.where(numbers < 0, np.nan, numbers)
+
+    def check_coding(self, table: Table) -> None:
+        """Training met all of this column's few values, so rows with only others must code it differently."""
+        known = [*(self.levels or ()), *self.baselines]
+        if self.levels is None or RARE in known or len(known) > FEW_LEVELS:
+            return
+        column = labels_of(table, self.name)
+        if len(column.values) > 1 and (positions(column, known, -1, -1, self.matching) < 0).all():
+            fault = f"column {self.name} has none of the model's values ({listed(known)})"
+            raise InputError(fault + "; code it as the training rows did")
 
     def sparse(self, values: Array) -> Matrix:
         """Its columns of the design, from its `values`."""

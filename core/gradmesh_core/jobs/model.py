@@ -72,6 +72,8 @@ class Model:
                 "keep every column in its place, empty if need be"
             )
         encoding = self.encoding
+        for feature in encoding.features:
+            feature.check_coding(table)
         network = self.network
         x = self.parameters[None]
         node = slice(0, 1)
