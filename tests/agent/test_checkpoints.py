@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from faults import Rig
+from federation import TWO_SITES
 from gradmesh_agent.checkpoints import MAGIC, VERSION, Checkpoints, CheckpointTimer
 from gradmesh_agent.site import Site
 from gradmesh_core.errors import InputError, NetworkError
@@ -122,7 +123,7 @@ def test_an_earlier_releases_state_gives_its_results_and_finishes_its_job(tmp_pa
         interrupted, ended = rig.status().jobs
         assert (interrupted.state, ended.state) == ("running", "converged")
         for name in SITES:
-            rig.add(name, tmp_path / f"{name}.csv")
+            rig.add(name, tmp_path / f"{name}.csv", *TWO_SITES)
         for job in (ended.job, interrupted.job):
             np.testing.assert_allclose(rig.wait(job).parameters, answer, atol=1e-7)
         assert "all sites went back to iteration 20" in rig.events(interrupted.job)

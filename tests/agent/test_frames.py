@@ -77,7 +77,7 @@ def messages(kind, **chosen):
 @pytest.fixture(scope="module")
 def shared_rig(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("frames")) as rig:
-        rig.add_all({"real": hospitals()["va"]}, "--min-sites", "1")
+        rig.add_all({"real": hospitals()["va"]}, "--min-sites", "1", "--no-masked-only")
         with MockSite(rig, "mock") as rig.mock:
             yield rig
 
@@ -231,7 +231,7 @@ def test_row_12_another_protocol_is_refused_at_the_handshake_with_both_versions(
 
 
 def test_anything_that_an_orchestrator_says_leaves_an_agent_serving(rig, tmp_path):
-    network, streams = build(["a", "b"]), asyncio.Queue()
+    network, streams = build(["a", "b", "c"]), asyncio.Queue()
     sound = {"mesh": asdict(network.mesh), "place": asdict(network.place(0)), "spec": {"objective": "pl"}}
     terms = {
         name: (
@@ -242,7 +242,7 @@ def test_anything_that_an_orchestrator_says_leaves_an_agent_serving(rig, tmp_pat
         ).map(json.dumps)
         for name, value in sound.items()
     }
-    job = JobTerms.of("job", Spec(objective="pl"), 2, [], time.time())
+    job = JobTerms.of("job", Spec(objective="pl"), 3, [], time.time())
     signed = sign(rig.identity("alice", "operator"), job)
     orders = [
         st.fixed_dictionaries(

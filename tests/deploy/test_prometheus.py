@@ -35,7 +35,7 @@ def samples(address):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    """Two sites, scraped while one job diverges and another converges."""
+    """Three sites, scraped while one job diverges and another converges."""
     folder, address, agent = tmp_path_factory.mktemp("scraped"), *(f"127.0.0.1:{free_port()}" for _ in "12")
     (folder / "token").write_text(TOKEN + "\n")
     shutil.copy(SHIPPED / "alerts.yml", folder)
@@ -57,9 +57,10 @@ def run(tmp_path_factory):
 
         federation.add("va", hospitals()["va"], "--http", agent, "--token-file", folder / "token")
         federation.add("cleveland", hospitals()["cleveland"])
-        until(lambda: query("sum(gradmesh_site_up) == 2"), what="the first scrape of both sites")
+        federation.add("hungarian", hospitals()["hungarian"])
+        until(lambda: query("sum(gradmesh_site_up) == 3"), what="the first scrape of all sites")
         for options in ({"target": "age", "missing": "impute", "algorithm": "gt", "step": 50}, JOB):
-            federation.connection.submit(Spec.of(options), agents=2)
+            federation.connection.submit(Spec.of(options), agents=3)
         until(lambda: query('gradmesh_jobs{status="converged"} == 1'), what="the jobs")
         yield SimpleNamespace(federation=federation, query=query, agent=agent, folder=folder)
 

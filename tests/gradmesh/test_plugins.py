@@ -184,7 +184,7 @@ def test_standing_agents_run_only_their_own_plugins_for_a_client(files, sites, t
         files["b"].rename(hidden := tmp_path / "hidden")
         with pytest.raises(gradmesh.InputError, match=r"site b: the objective huber raised \w+$"):
             client.result(
-                client.submit(sites=["b", "a"], objective="huber")
+                client.submit(sites=["b", "a", "c"], objective="huber")
             )  # its own words stay at the site
         hidden.rename(files["b"])
 

@@ -15,6 +15,7 @@ from support import data
 
 GRADMESH = [sys.executable, "-m", "gradmesh"]
 HEART_JOB = ["--target", "num", "--positive", "1,2,3,4"]
+TWO_SITES = ["--min-sites", "2", "--no-masked-only"]  # lets an agent gossip with just one other
 HEART_ANSWER = {  # scikit-learn on the 920 pooled rows
     "(intercept)": -5.8353891, "age": 0.0188864, "sex": 0.9737254, "cp": 0.7341266, "trestbps": 0.0037542,
     "chol": -0.0039143, "fbs": 0.5006509, "restecg": 0.1212193, "thalach": -0.0095217, "exang": 1.0747267,

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from faults import Rig
+from federation import TWO_SITES
 
 SITES = ["north", "south"]
 JOB = {"target": "y", "algorithm": "gt-saga", "check_every": 20, "checkpoint_every": 0}
@@ -26,7 +27,7 @@ def keep(folder):
         rows = np.column_stack([x, x @ [2, -1] + rng.normal(size=12)])
         np.savetxt(folder / f"{name}.csv", rows, "%.3g", ",", header="a,b,y", comments="")
     with tempfile.TemporaryDirectory() as scratch, Rig(Path(scratch)) as rig:
-        rig.add_all({name: folder / f"{name}.csv" for name in SITES})
+        rig.add_all({name: folder / f"{name}.csv" for name in SITES}, *TWO_SITES)
         rig.run(SITES, target="y")
         rig.caught("north", "round", 2 * 25, SITES, JOB)
         for name in rig.processes:

@@ -17,7 +17,7 @@ from gradmesh_proto.v1 import control_pb2, link_pb2
 
 STATE = Path(sys.argv[sys.argv.index("--state") + 1])
 TRAP, HEARD, SKEW = STATE / "trap", STATE / "heard", STATE / "skew"
-SET_UP_ROUNDS = 4  # one Gather and three Sums
+setting_up = False
 
 
 def passing(phase):
@@ -41,8 +41,21 @@ def before(owner, name, tap):
     setattr(owner, name, tapped)
 
 
-def frame_passes(kind, round):
-    passing("set-up" if round <= SET_UP_ROUNDS else "round" if kind == link_pb2.Frame.KIND_MIX else "sum")
+def as_set_up(routine):
+    """How many exchanges set-up takes depends on the site's rules, its rows and its earlier jobs."""
+
+    def tapped(*arguments):
+        global setting_up
+        setting_up = True
+        problem = yield from routine(*arguments)
+        setting_up = False
+        return problem
+
+    return tapped
+
+
+def frame_passes(kind):
+    passing("set-up" if setting_up else "round" if kind == link_pb2.Frame.KIND_MIX else "sum")
 
 
 def syncing(descriptor):
@@ -63,10 +76,12 @@ def record(kind):
 if sys.argv[1] == "agent":
     from gradmesh_agent.checkpoints import Checkpoints
     from gradmesh_agent.ledger import Ledger
+    from gradmesh_core.jobs import fit
 
+    fit.build_problem = as_set_up(fit.build_problem)
     before(Checkpoints, "sound", lambda _: passing("prepare"))
-    before(Ledger, "post", lambda _, fields: frame_passes(fields["kind"], fields["round"]))
-    before(Ledger, "take", lambda _, kind, round, layout: frame_passes(kind, round))
+    before(Ledger, "post", lambda _, fields: frame_passes(fields["kind"]))
+    before(Ledger, "take", lambda _, kind, round, layout: frame_passes(kind))
     before(os, "fsync", syncing)
 for message in (
     control_pb2.JoinRequest,

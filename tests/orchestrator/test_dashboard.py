@@ -28,7 +28,7 @@ def live(tmp_path_factory):
     with Standing(folder, "--token-file", folder / "token") as federation, sync_playwright() as playwright:
         for name, hospital in {"cleveland": "cleveland", SITE: "va", OTHER: "hungarian"}.items():
             (folder / f"{hospital}.csv").write_text(hospitals()[hospital].read_text().replace("age", COLUMN))
-            federation.add(name, folder / f"{hospital}.csv")
+            federation.add(name, folder / f"{hospital}.csv", "--no-masked-only")  # for the path
         browser = playwright.chromium.launch(executable_path=program("chromium"))
         page, url = browser.new_page(viewport={"width": 1440, "height": 960}), f"http://{federation.http}/"
         page.add_init_script(HURRY)  # on a busy machine, the page would wait seconds between its questions

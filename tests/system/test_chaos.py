@@ -21,13 +21,14 @@ JOBS = {
     "newton": {"iterations": 21, "topology": "path"},
     "lbfgs": {"iterations": 21},
 }
-MOST_SKIPPED = {"prepare": 0, "set-up": 5, "round": 50, "sum": 5, "checkpoint": 2}
+MOST_SKIPPED = {"prepare": 0, "set-up": 15, "round": 50, "sum": 5, "checkpoint": 2}
 
 
 @pytest.fixture(scope="module")
 def shared_rig(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("chaos")) as rig:
-        rig.add_all({name: hospitals()[name] for name in SITES})
+        # The path and the one-way ring need this. Their senders still mask wherever a listener has two.
+        rig.add_all({name: hospitals()[name] for name in SITES}, "--no-masked-only")
         yield rig
 
 

@@ -21,10 +21,21 @@ import pytest
 
 from faults import FOR_EVER, HEART, SHORT, Rig, bits
 from faults import rig as rig
-from federation import GRADMESH, HEART_ANSWER, HEART_JOB, free_port, gradmesh, hospitals, result_of, until
+from federation import (
+    GRADMESH,
+    HEART_ANSWER,
+    HEART_JOB,
+    TWO_SITES,
+    free_port,
+    gradmesh,
+    hospitals,
+    result_of,
+    until,
+)
 from gradmesh.local.simulation import simulate
 from gradmesh_agent.agent import Agent
 from gradmesh_agent.site import Site
+from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.jobs.result import Result
 from gradmesh_proto import channels
 from gradmesh_proto.security import authority
@@ -62,7 +73,7 @@ def shared_rig(tmp_path_factory):
         files = {name: rig.folder / f"{name}.csv" for name in SITES}
         for name, file in files.items():
             file.write_bytes(hospitals()[name].read_bytes())
-        rig.add_all(files, "--plugin", f"bowl={plugin}:Bowl")
+        rig.add_all(files, *TWO_SITES, "--plugin", f"bowl={plugin}:Bowl")
         yield rig
 
 
@@ -215,7 +226,8 @@ def test_row_14_an_ended_jobs_arrays_go_at_once_and_not_at_some_later_collection
         await asyncio.to_thread(operate)
         serving.cancel()
 
-    agent = Agent(rig.identity(ending, "agent"), Site(lambda: None), tmp_path, rig.address, "127.0.0.1:0")
+    site = Site(lambda: None, Policy())
+    agent = Agent(rig.identity(ending, "agent"), site, tmp_path, rig.address, "127.0.0.1:0")
     gc.disable()
     tracemalloc.start()
     try:
@@ -268,7 +280,7 @@ def test_row_22_an_hours_clock_skew_changes_nothing_with_a_new_certificate_too(r
     for (name, skew), twin in zip(skews.items(), SITES, strict=True):
         rig.state(name).mkdir()
         (rig.state(name) / "skew").write_text(str(skew))
-        rig.add(name, hospitals()[twin])
+        rig.add(name, hospitals()[twin], *TWO_SITES)
     assert rig.run(skews, HEART, SHORT).coefficients == rig.run(SITES, HEART, SHORT).coefficients
 
 

@@ -16,7 +16,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.result import Result
 from support import timeless
 
-SITES = ["cleveland", "hungarian"]
+SITES = ["cleveland", "hungarian", "switzerland"]
 UNLIMITED = psutil.RLIM_INFINITY
 
 
@@ -30,7 +30,7 @@ def shared_rig(tmp_path_factory):
 
 def part_way(rig, **options):
     """A job whose sites hold the checkpoints of iterations 10, 20 and 30. Cleveland is frozen after those."""
-    job = rig.caught("cleveland", "round", 2 * 35, SITES, HEART, SHORT, **options)
+    job = rig.caught("cleveland", "round", 4 * 35, SITES, HEART, SHORT, **options)
     assert [path.stem for path in rig.checkpoints("cleveland", job)] == ["10", "20", "30"]
     return job
 
@@ -102,7 +102,7 @@ def test_the_orchestrators_full_disk_loses_no_result(rig):
 def test_row_3_training_goes_on_with_no_orchestrator_and_submit_reattaches(rig, tmp_path):
     rig.arm("cleveland", "round", 10)
     options = [f"--{name.replace('_', '-')}={value}" for name, value in (HEART | SHORT).items()]
-    command = [*GRADMESH, "submit", *map(str, rig.operator), "--agents", "2", "--json", *options]
+    command = [*GRADMESH, "submit", *map(str, rig.operator), "--agents", "3", "--json", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as submit:
         job = submit.stderr.readline().split()[1]
         rig.sprung("cleveland")
@@ -161,15 +161,15 @@ def test_a_link_that_stays_down_is_named_and_the_job_can_be_resumed(rig):
 
 
 def test_sites_join_and_leave_between_jobs(rig):
-    job = rig.connection.submit(rig.spec(HEART), agents=3)
-    until(lambda: rig.job(job).message == "waiting for 3 agents; 2 here: cleveland, hungarian")
+    job = rig.connection.submit(rig.spec(HEART), agents=4)
+    until(lambda: rig.job(job).message == "waiting for 4 agents; 3 here: " + ", ".join(SITES))
     rig.add("va", hospitals()["va"])
-    assert [site["rows"] for site in rig.wait(job).sites] == [303, 294, 200]
-    assert "3 are here" in str(rig.failure(rig.connection.submit(rig.spec(HEART), agents=2)))
+    assert [site["rows"] for site in rig.wait(job).sites] == [303, 294, 123, 200]
+    assert "4 are here" in str(rig.failure(rig.connection.submit(rig.spec(HEART), agents=3)))
     rig.processes["va"].terminate()
     assert rig.processes["va"].wait(60) == 0
     until(lambda: rig.states()["va"] == "lost")
-    ends_as_ever(rig, rig.connection.submit(rig.spec(HEART, SHORT), agents=2))
+    ends_as_ever(rig, rig.connection.submit(rig.spec(HEART, SHORT), agents=3))
 
 
 def test_fit_restarts_a_dead_agent_and_a_dead_orchestrator(tmp_path):

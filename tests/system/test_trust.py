@@ -8,7 +8,7 @@ import pytest
 
 from faults import FOR_EVER, SHORT, Rig, bits
 from faults import rig as rig
-from federation import gradmesh, until
+from federation import TWO_SITES, gradmesh, until
 from gradmesh_agent.site import Site
 from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic
@@ -22,7 +22,8 @@ from gradmesh_proto.v1 import link_pb2, operator_pb2
 Code = grpc.StatusCode
 SITES, THREE = ["a", "b"], ["a", "b", "strict"]
 JOB = {"target": "y", "drop": "secret,few"}
-STRICT = ["--columns", "x,kind,y", "--min-sites", "3", "--masked-only", "--min-count", "10"]
+STRICT = ["--columns", "x,kind,y", "--min-count", "10"]
+PATH = {"topology": "path"}  # on which an end hears one site alone
 JOIN, LINK = "ControlService/Join", "LinkService/Exchange"
 OPERATOR = [
     f"OperatorService/{name}"
@@ -47,7 +48,7 @@ def shared_rig(tmp_path_factory):
         for name in THREE:
             (rig.folder / f"{name}.csv").write_text(table(name))
         rig.add("strict", rig.folder / "strict.csv", *STRICT)
-        rig.add_all({name: rig.folder / f"{name}.csv" for name in SITES})
+        rig.add_all({name: rig.folder / f"{name}.csv" for name in SITES}, *TWO_SITES)
         until(lambda: rig.states().get("strict") == "idle")
         yield rig
 
@@ -160,7 +161,9 @@ def test_revoking_a_site_ends_its_job_which_resumes_once_the_name_is_issued_agai
 def test_state_is_for_its_owner_alone(rig):
     job = rig.caught("a", "round", 50, SITES, JOB, SHORT)
     paths = [path for name in ("hub", "a") for path in (rig.state(name), *rig.state(name).rglob("*"))]
-    assert {"orchestrator.sqlite-wal", "audit.jsonl", "10.checkpoint", job} <= {path.name for path in paths}
+    assert {"orchestrator.sqlite-wal", "audit.jsonl", "rows.sqlite", "10.checkpoint", job} <= {
+        path.name for path in paths
+    }
     assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
 
 
@@ -182,10 +185,10 @@ def test_a_site_logs_who_asked_for_what_and_how_it_ended(rig):
     [
         (["a"], {}, "site a: it joins only jobs of 2 sites or more"),
         (["a", "strict"], {}, "site strict: it joins only jobs of 3 sites or more"),
-        (THREE, {"algorithm": "gt"}, "--masked-only"),
-        (THREE, {"step": 0.1}, "--masked-only"),  # gossip that is chosen only after set-up
-        (THREE, {"hidden": "2"}, "--masked-only"),
-        (THREE, {"objective": "pl", "target": None, "drop": None, "min_count": None}, "--masked-only"),
+        (THREE, PATH | {"algorithm": "gt"}, "--masked-only"),
+        (THREE, PATH | {"step": 0.1}, "--masked-only"),  # gossip that is chosen only after set-up
+        (THREE, PATH | {"hidden": "2"}, "--masked-only"),
+        (THREE, PATH | {"objective": "pl", "target": None, "drop": None, "min_count": None}, "--masked-only"),
         (THREE, {"target": "secret"}, "site strict: there is no column secret; its columns are x, kind, y"),
         (THREE, {"drop": "few"}, "column secret is at a, b but not at strict"),
         (THREE, {"drop": "few", "categorical": "secret"}, "column secret is at a, b but not at strict"),
