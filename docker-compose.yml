@@ -45,6 +45,8 @@ x-site: &site
     GRADMESH_STATE: /var/lib/gradmesh
     GRADMESH_OPERATORS: ${GRADMESH_OPERATORS:-}
     GRADMESH_APPROVE: ${GRADMESH_APPROVE:-false}
+    GRADMESH_MASKED_ONLY: ${GRADMESH_MASKED_ONLY:-}
+    GRADMESH_PARAMETERS_PER_ROW: ${GRADMESH_PARAMETERS_PER_ROW:-}
   networks: [mesh]
   healthcheck: *ready
   restart: unless-stopped

@@ -74,13 +74,11 @@ class Run:
         context = self.context
         name = self.context.identity.name
         self.mesh = as_record(json.loads(prepare.mesh), Mesh)
-        self.place = as_record(json.loads(prepare.place), Place)
+        self.place = _read_place(prepare.place, self.mesh, name)
         with at_site(name):
             self._partners = context.consent.admit(prepare, self.mesh.names, context.revoked)
             self.spec = Spec.of(json.loads(prepare.spec))
             context.site.admit(self.spec, self.mesh.n)
-        if self.mesh.names[self.place.index] != name:
-            raise NetworkError(f"site {name} was given another site's place")
         for j in self.place.neighbours:
             link = self.links[self.mesh.names[j]] = Link(self.mesh.names[j], self.job, self.epoch)
             if address := prepare.addresses.get(link.neighbour):
@@ -222,6 +220,31 @@ class Run:
     def _say(self, **message: Any) -> None:
         self.said.append(pb.JoinRequest(**message))
         self.context.notify()
+
+
+def _read_place(text: str, mesh: Mesh, name: str) -> Place:
+    """A wrong outlet would leave a neighbour waiting, or give it masks that do not cancel."""
+    fault = NetworkError(f"site {name} was given an impossible place in the graph; check the orchestrator")
+    try:
+        place = as_record(json.loads(text), Place)
+    except ValueError:
+        raise fault from None
+    others = set(range(mesh.n)) - {place.index}
+
+    def are_others(nodes: list[int]) -> bool:
+        return len(others.intersection(nodes)) == len(nodes)
+
+    if not (
+        0 <= place.index < mesh.n
+        and are_others(place.neighbours)
+        and are_others(place.listeners)
+        and (not mesh.symmetric or sorted(place.listeners) == place.neighbours)
+        and all(are_others(outlet.partners) and np.isfinite(outlet.weight) for outlet in place.outlets)
+    ):
+        raise fault
+    if mesh.names[place.index] != name:
+        raise NetworkError(f"site {name} was given another site's place")
+    return place
 
 
 def _is_small(data: Any, spec: Spec) -> bool:

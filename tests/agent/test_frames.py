@@ -294,3 +294,85 @@ def test_anything_that_an_orchestrator_says_leaves_an_agent_serving(rig, tmp_pat
         finally:
             serving.cancel()
             runner.run(server.stop(None))
+
+
+# Site a's outlets, which should be [[1, 1/3, [2]], [2, 1/3, [1]]]: listener, weight and partners.
+BAD_OUTLETS = [
+    None,
+    [[1, 1 / 3]],
+    [[1, 1 / 3, [2]]],
+    [[9, 1 / 3, [2]], [2, 1 / 3, [1]]],
+    [[-2, 1 / 3, [2]], [2, 1 / 3, [1]]],
+    [[1, 1 / 3, [2]], [1, 1 / 3, [2]], [2, 1 / 3, [1]]],
+    [[1, 1 / 3, [9]], [2, 1 / 3, [1]]],
+    [[1, 1 / 3, [0]], [2, 1 / 3, [1]]],
+    [[1, 1 / 3, [2, 2]], [2, 1 / 3, [1]]],
+    [[1, float("nan"), [2]], [2, 1e300, [1]]],
+    [[0, 1 / 3, []], [1, 1 / 3, [2]], [2, 1 / 3, [1]]],
+]
+
+
+def test_bad_outlets_end_the_job_and_the_same_agents_run_the_next(rig, tmp_path):
+    """The mock orchestrator passes on real mask keys, so that a bad place gets as far as it can."""
+    names = ["a", "b", "c"]
+    network = build(names)
+    spec = Spec(objective="pl", algorithm="gt", step=0.01, tol=0, iterations=5)
+    operator = rig.identity("alice", "operator")
+    calls, addresses, said = {}, {}, asyncio.Queue()
+
+    class MockHub:
+        async def Join(self, requests, call):
+            name = (await service.admit(call, "agent", ())).name
+            async for message in requests:
+                if message.HasField("hello"):
+                    calls[name] = call
+                    addresses[name] = f"127.0.0.1:{message.hello.port}"
+                said.put_nowait((name, message))
+
+    async def outcome(job, changes):
+        """The first that any site gives."""
+        terms = JobTerms.of(job, spec, 3, [], time.time())
+        run = {"job": job, "epoch": 1}
+        common = {
+            "spec": json.dumps(terms.options),
+            "mesh": json.dumps(asdict(network.mesh_on_agents(False))),
+        }
+        common |= {"signed": sign(operator, terms), "addresses": addresses}
+        for i, name in enumerate(names):
+            place = json.dumps(asdict(network.place(i)) | (changes if name == "a" else {}))
+            await calls[name].write(control_pb2.JoinResponse(prepare=run | common | {"place": place}))
+        offers = {}
+        while True:
+            site, message = await said.get()
+            if message.outcome.job == job:
+                return site, message.outcome
+            if message.ready.job == job:
+                offers[site] = message.ready.offer
+                for name in names if len(offers) == 3 else ():
+                    start = run | {"offers": [offers[other] for other in names if other != name]}
+                    await calls[name].write(control_pb2.JoinResponse(start=start))
+
+    async def check():
+        server, port = channels.listen(rig.identity("hub", "orchestrator"), "127.0.0.1:0")
+        control_pb2_grpc.add_ControlServiceServicer_to_server(MockHub(), server)
+        await server.start()
+        hub = f"127.0.0.1:{port}"
+        agents = [
+            Agent(rig.identity(name, "agent"), Site(lambda: None), tmp_path / name, hub, "127.0.0.1:0")
+            for name in names
+        ]
+        serving = [asyncio.create_task(agent.serve()) for agent in agents]
+        try:
+            while len(calls) < 3:
+                await said.get()
+            for number, outlets in enumerate(BAD_OUTLETS):
+                name, ended = await outcome(f"bad-{number}", {"outlets": outlets})
+                assert name == "a" and "place in the graph" in ended.error, outlets
+                _, ended = await outcome(f"good-{number}", {})
+                assert codec.unpack(ended.result)["status"] == "completed"
+        finally:
+            for task in serving:
+                task.cancel()
+            await server.stop(None)
+
+    asyncio.run(asyncio.wait_for(check(), 60))

@@ -7,6 +7,7 @@ import queue
 import random
 import signal
 import socket
+import sqlite3
 import sys
 import threading
 import time
@@ -193,6 +194,11 @@ class Rig(Standing):
     def checkpoints(self, name, job):
         """Oldest first."""
         return sorted(self.state(name).glob(f"jobs/{job}/*.checkpoint"), key=lambda path: int(path.stem))
+
+    def secret(self, name):
+        """From which the site draws its batches. It has one once it has run a job."""
+        with contextlib.closing(sqlite3.connect(self.state(name) / "rows.sqlite")) as database:
+            return int(database.execute("SELECT value FROM secret").fetchone()[0], 16)
 
     def audit(self, name):
         return [json.loads(line) for line in (self.state(name) / "audit.jsonl").read_text().splitlines()]

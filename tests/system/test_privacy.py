@@ -1,26 +1,34 @@
 """Record every byte that the orchestrator and the sites receive, and look in it for what must not leave."""
 
+import math
+from collections import Counter, defaultdict
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from faults import Rig
+from faults import SHORT, Rig
 from faults import rig as rig
 from gradmesh.local.simulation import simulate
-from gradmesh_agent import fixed
+from gradmesh_agent import fixed, shares
 from gradmesh_core.data.readers import read
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.objectives.supervised import square
 from gradmesh_core.protocol.requests import Sum
 from gradmesh_proto.v1 import link_pb2
+from gradmesh_proto.v1.link_pb2 import Frame
+from parties import Parties
 from support import data
 
 SITES, ROWS = ["a", "b", "c"], 80
+LAX = ["lax-a", "lax-b", "lax-c"]  # the same rows, at sites that accept any graph
 RNG = np.random.default_rng(5)
 X = {name: RNG.normal(i, 1, (ROWS, 4)).round(3) for i, name in enumerate(SITES)}
 Y = {name: RNG.integers(2, size=ROWS) for name in SITES}
 NUMBER = X["b"][7, 0] = 3.14271828161803  # the markers are this, a rare level and each row's name
 JOB = {"target": "y"}
+GOSSIP = {"step": 0.5, "tol": 0, "iterations": 6}
 
 
 def table(name):
@@ -40,13 +48,14 @@ def shared_rig(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("privacy")) as rig:
         write(rig, map(table, SITES))
         rig.add_all({name: rig.folder / f"{name}.csv" for name in SITES})
+        rig.add_all({f"lax-{name}": rig.folder / f"{name}.csv" for name in SITES}, "--no-masked-only")
         yield rig
 
 
 @pytest.fixture(autouse=True)
 def recording(rig):
     write(rig, map(table, SITES))
-    rig.record("hub", *SITES)
+    rig.record("hub", *SITES, *LAX)
 
 
 def heard(rig, name):
@@ -61,10 +70,33 @@ def readings(wire):
             yield np.frombuffer(part) if width == 8 else fixed.decode(fixed.from_bytes(part, width // 8))
 
 
-def holds(wire, vector):
-    """Whether any multiple of the vector is there, to five digits."""
+def frames(rig, name, kind):
+    """Requests and responses have the same fields."""
+    messages = (message for type_name, message in rig.heard(name) if type_name.startswith("Exchange"))
+    return [f for f in (link_pb2.ExchangeRequest.FromString(m).frame for m in messages) if f.kind == kind]
+
+
+def shares_heard(rig, name):
+    """For each round of gossip in order, the share of each sender."""
+    rounds = defaultdict(list)
+    for frame in frames(rig, name, Frame.KIND_MIX):
+        rounds[frame.epoch, frame.round].append(frame.payload)
+    return [rounds[key] for key in sorted(rounds)]
+
+
+def all_readings(rig, name):
+    """Those of a party's bytes; and its shares of gossip, alone, summed by round, and differenced."""
+    rounds = shares_heard(rig, name)
+    alone = [shares.decode([share], limbs) for heard in rounds for share in heard for limbs in (1, 2)]
+    summed = [shares.decode(heard, 2) for heard in rounds]
+    changes = [later - earlier for earlier, later in pairwise(summed)]
+    return [*readings(heard(rig, name)), *alone, *summed, *changes]
+
+
+def holds(found, vector):
+    """Whether any multiple of the vector is in one of these readings, to five digits."""
     with np.errstate(all="ignore"):
-        for values in (values for values in readings(wire) if len(values) >= len(vector)):
+        for values in (values for values in found if len(values) >= len(vector)):
             ratios = sliding_window_view(values, len(vector)) / vector
             if (np.ptp(ratios, axis=1) < 1e-5 * np.abs(ratios[:, 0])).any():
                 return True
@@ -86,15 +118,65 @@ def test_a_default_fit_shows_no_one_a_marker_or_a_sites_own_sums(rig):
         wire = heard(rig, party)
         assert b"x4" in wire and b"marker" not in wire.lower() and b"3.142718" not in wire
         assert not any((values == NUMBER).any() for values in readings(wire))
-        assert not any(holds(wire, vector) for vector in own)
-    assert holds(heard(rig, "hub"), result.parameters)
+        assert not any(holds(readings(wire), vector) for vector in own)
+    assert holds(readings(heard(rig, "hub")), result.parameters)
 
 
-def test_the_same_search_finds_an_unmasked_sum_and_the_gradient_that_gossip_shows(rig):
-    own = gradient("b", np.zeros(5))
-    assert all(holds(b"odd" + fixed.encode(own / 7, limbs)[0].tobytes(), own) for limbs in (2, 6))
-    rig.run(SITES, JOB, algorithm="gt", tol=0, iterations=3)
-    assert holds(heard(rig, "a"), own) and not holds(heard(rig, "hub"), own)
+def gossip(rig, **options):
+    """Run a job on the agents, and again in memory with their secrets, to learn what each site put in."""
+    result = rig.run(SITES, JOB, GOSSIP, options)
+    parties = Parties()
+    parties.secrets = [rig.secret(name) for name in SITES]
+    kept = parties.run({name: rig.folder / f"{name}.csv" for name in SITES}, **JOB | GOSSIP | options)
+    np.testing.assert_allclose(result.parameters, kept.result.parameters, rtol=1e-9)
+    return kept
+
+
+@pytest.mark.parametrize("form", ["cta", "semi-atc", "atc"])
+@pytest.mark.parametrize("algorithm", ["gt", "gt-dsgd"])
+def test_gossip_shows_no_one_a_sites_gradient_or_iterate(rig, algorithm, form):
+    """The first tracker is a gradient. An iterate that all sites have in common is no site's own."""
+    kept = gossip(rig, algorithm=algorithm, form=form)
+    own = [vector for mixed in kept.mixed if np.ptp(mixed, axis=0).max() > 1e-9 for vector in mixed]
+    assert len(own) >= len(SITES) * GOSSIP["iterations"]
+    assert holds(own, gradient("b", np.zeros(5))) == (algorithm == "gt")
+    for party in ("hub", *SITES):
+        found = all_readings(rig, party)
+        assert not any(holds(found, vector) for vector in own)
+    assert holds(all_readings(rig, "a"), kept.mixed[-1][1:].sum(axis=0))
+
+
+@pytest.mark.parametrize("algorithm", ["gt", "gt-dsgd"])
+def test_shares_add_up_to_the_weighted_sum_and_one_alone_is_noise(rig, algorithm):
+    kept = gossip(rig, algorithm=algorithm, iterations=40)
+    for i, name in enumerate(SITES):
+        rounds = shares_heard(rig, name)
+        assert {len(heard) for heard in rounds} == {2}
+        weights = kept.W[i] * (np.arange(len(SITES)) != i)
+        needed = np.concatenate([weights @ mixed for mixed in kept.mixed])
+        decoded = np.concatenate([shares.decode(heard, 2) for heard in rounds])
+        np.testing.assert_allclose(decoded, needed, rtol=0, atol=1e-13)
+
+        # Each of a word's 116 bits is a fair coin, even where the value is zero.
+        words = np.hstack([np.frombuffer(heard[0], "<u8").reshape(2, -1) for heard in rounds])
+        bits = np.vstack(
+            [words[limb] >> bit & 1 for limb, used in enumerate((64, 52)) for bit in range(used)]
+        )
+        assert np.abs(bits.mean(axis=1) - 0.5).max() < 7 * 0.5 / np.sqrt(bits.shape[1])
+
+
+def test_the_same_search_finds_an_unmasked_sum_and_the_gradient_of_a_lone_sender(rig):
+    centre, leaf = (gradient(name, np.zeros(5)) for name in ("a", "b"))
+    for limbs in (2, 6):
+        assert holds(readings(b"odd" + fixed.encode(leaf / 7, limbs)[0].tobytes()), leaf)
+    rig.run(LAX, JOB, GOSSIP, algorithm="gt", topology="star")
+    assert holds(all_readings(rig, "lax-b"), centre)
+    assert not holds(all_readings(rig, "lax-a"), leaf) and not holds(all_readings(rig, "hub"), centre)
+
+
+def assert_no_limb_repeats(payloads):
+    limbs = np.frombuffer(b"".join(payloads), np.uint64)
+    assert len(np.unique(limbs)) == len(limbs) > 500
 
 
 def test_no_mask_is_used_again_after_a_rollback(rig):
@@ -102,13 +184,32 @@ def test_no_mask_is_used_again_after_a_rollback(rig):
     job = rig.caught("b", "checkpoint", 1, SITES, JOB, checkpoint_every=0)
     rig.restart("b")
     rig.wait(job)
-    links = (message for name in SITES for message in rig.heard(name) if message[0].startswith("Exchange"))
-    frames = [link_pb2.ExchangeRequest.FromString(message).frame for _, message in links]
-    shares = {(f.epoch, f.round, f.payload) for f in frames if f.kind == link_pb2.Frame.KIND_SUM}
-    assert {(1, 2), (2, 2)} <= {share[:2] for share in shares}
-    assert sum(share[:2] == (2, 2) for share in shares) == 2
-    limbs = np.frombuffer(b"".join(share[2] for share in shares), np.uint64)
-    assert len(np.unique(limbs)) == len(limbs) > 500
+    sums = {(f.epoch, f.round, f.payload) for name in SITES for f in frames(rig, name, Frame.KIND_SUM)}
+    first = min(round for _, round, _ in sums)
+    assert Counter(epoch for epoch, round, _ in sums if round == first) == {1: 2, 2: 2}
+    assert_no_limb_repeats(payload for _, _, payload in sums)
+
+
+def test_no_mask_of_gossip_is_used_again_after_a_rollback(rig):
+    """The rounds since the checkpoint are repeated with the same values, and decode to the same sums."""
+    job = rig.caught("b", "round", 4 * 17, SITES, JOB, SHORT, iterations=30)
+    rig.restart("b")
+    rig.wait(job)
+    assert "all sites went back to iteration 10" in rig.events(job)
+    sums = Counter(shares.decode(heard, 2).tobytes() for heard in shares_heard(rig, "a") if len(heard) == 2)
+    assert list(sums.values()).count(2) >= 5
+    assert_no_limb_repeats(share for name in SITES for heard in shares_heard(rig, name) for share in heard)
+
+
+def test_a_large_model_takes_an_all_reduce_and_matches_the_simulator(rig):
+    size = 30_001  # which three slices do not divide
+    job = {"objective": "pl", "dimension": size, "algorithm": "gt", "step": 0.01, "tol": 0, "iterations": 4}
+    result = rig.run(SITES, job)
+    expected = simulate(rig.spec(job), dict.fromkeys(SITES))
+    np.testing.assert_allclose(result.parameters, expected.parameters, rtol=1e-13)
+    # From each of two senders: a masked third of x and y, and then the mean of another third.
+    received = sum(len(frame.payload) for frame in frames(rig, "a", Frame.KIND_MIX))
+    assert received == 4 * 2 * math.ceil(2 * size / 3) * (16 + 8)
 
 
 @pytest.mark.parametrize(

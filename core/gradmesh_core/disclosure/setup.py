@@ -59,7 +59,8 @@ class GuardedSetUp:
             tables = [shard.train for shard in self.shards.values()]
             found = yield from find_small_groups(tables, selection.encoding, k)
             if found.columns:
-                self._leave_out(found.exposed, k, f"a few stood apart in {listed(found.columns)}")
+                noun = "column" if len(found.columns) == 1 else "columns"
+                self._leave_out(found.exposed, k, f"a few stood apart in {noun} {listed(found.columns)}")
                 continue
             selection = _without_matrix_columns(selection, found.matrix)
             agreed = yield from setup.measure(self.plan, self.names, self.shards, layout, selection)

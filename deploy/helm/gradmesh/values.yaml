@@ -26,7 +26,7 @@ agents:
     volume: {}
     extension: csv
     claim: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
-  # The claim for each site's checkpoints and log of jobs.
+  # The claim for each site's checkpoints, log of jobs, secret, and record of the rows that jobs used.
   state: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
   # Run only jobs that one of these operators signed, such as [alice, bob]. With none, any operator's.
   operators: []
