@@ -18,6 +18,7 @@ import numpy as np
 from gradmesh_core.arrays import Array
 
 Keystream: TypeAlias = Callable[[int], bytes]  # gives the next so many bytes
+Streams: TypeAlias = Sequence[Sequence[tuple[int, Keystream]]]
 LIMB = np.dtype("<i8")
 LOW_BITS = np.array(52, LIMB)  # NumPy takes an array sooner than a Python number
 LOW_MASK = np.array((1 << 52) - 1, LIMB)
@@ -33,7 +34,7 @@ class Encoder:
     Partners read their common stream in step, because every node sends the same sizes in the same order.
     """
 
-    def __init__(self, weights: Sequence[float], streams: Sequence[Sequence[tuple[int, Keystream]]]) -> None:
+    def __init__(self, weights: Sequence[float], streams: Streams) -> None:
         column = np.array(weights[:1] if len(set(weights)) == 1 else weights, dtype=float)[:, None]
         self._scales = {limbs: column / unit for limbs, unit in HIGH_UNIT.items()}
         self._streams = streams
@@ -70,21 +71,23 @@ class Encoder:
         if key not in self._masks:
             if len(self._masks) == SIZES_KEPT:
                 self._masks.clear()
-            self._masks[key] = self._masks_of(limbs, size)
+            self._masks[key] = _masks(self._streams, limbs, size)
         return next(self._masks[key])
 
-    def _masks_of(self, limbs: int, size: int) -> Iterator[Array]:
-        rounds = max(AHEAD // max(size, 1), 1)
-        while True:
-            masks = np.zeros((rounds, limbs, len(self._streams), size), LIMB)
-            for listener, streams in enumerate(self._streams):
-                total = masks[:, :, listener]
-                for sign, stream in streams:
-                    noise = np.frombuffer(stream(total.nbytes), LIMB).reshape(total.shape)
-                    apply = np.add if sign > 0 else np.subtract
-                    apply(total[:, 0], noise[:, 0], out=total[:, 0])
-                    apply(total[:, 1:], noise[:, 1:] & LOW_MASK, out=total[:, 1:])
-            yield from masks
+
+def _masks(by_listener: Streams, limbs: int, size: int) -> Iterator[Array]:
+    """Not a method: it and its Encoder would be a cycle, which keeps the masks past the job's end."""
+    rounds = max(AHEAD // max(size, 1), 1)
+    while True:
+        masks = np.zeros((rounds, limbs, len(by_listener), size), LIMB)
+        for listener, streams in enumerate(by_listener):
+            total = masks[:, :, listener]
+            for sign, stream in streams:
+                noise = np.frombuffer(stream(total.nbytes), LIMB).reshape(total.shape)
+                apply = np.add if sign > 0 else np.subtract
+                apply(total[:, 0], noise[:, 0], out=total[:, 0])
+                apply(total[:, 1:], noise[:, 1:] & LOW_MASK, out=total[:, 1:])
+        yield from masks
 
 
 def decode(shares: Sequence[bytes], limbs: int) -> Array:
