@@ -36,7 +36,8 @@ SCHEMA = f"""
 class StoredRows:
     """The `RowMemory` of one run of a job. A run that starts again names its sets as it did before."""
 
-    def __init__(self, state: Path, job: str, sites: list[str]) -> None:
+    def __init__(self, state: Path, job: str, sites: list[str], predates_rules: bool = False) -> None:
+        self.predates_rules = predates_rules
         self._path = state / FILE
         self._job = job
         self._sites = json.dumps(sorted(sites))

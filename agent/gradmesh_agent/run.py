@@ -107,7 +107,9 @@ class Run:
         context = self.context
         name = self.context.identity.name
         policy = context.site.policy
-        memory = StoredRows(context.state, self.job, self.mesh.names)
+        # The rules came with signatures, and an unsigned job is admitted only if it began before those.
+        predates_rules = not prepare.signed.signature
+        memory = StoredRows(context.state, self.job, self.mesh.names, predates_rules)
         terms = json.dumps([json.loads(prepare.spec), self.mesh.names, policy.min_count], sort_keys=True)
         sites: dict[str, Any] = {}  # the only reference to the table, which set-up lets go
         with at_site(name):

@@ -6,11 +6,13 @@ tests/agent/test_mixer.py and tests/system/test_privacy.py show that those carry
 
 from dataclasses import dataclass, field
 from itertools import count
+from unittest import mock
 
 import numpy as np
 
 from gradmesh_core.data.readers import read
 from gradmesh_core.disclosure.differencing import RowSet
+from gradmesh_core.disclosure.setup import GuardedSetUp
 from gradmesh_core.graphs import build
 from gradmesh_core.jobs import kinds
 from gradmesh_core.jobs.data_plan import reading
@@ -25,6 +27,8 @@ NO_RULES = Policy()
 
 
 class Memory:
+    predates_rules = False
+
     def __init__(self, sets, job):
         self.sets = sets
         self.job = job
@@ -78,6 +82,16 @@ class Parties:
             answers = _answers(requests, kept)
         kept.result = requests[mesh.root].value
         return kept
+
+
+def rows_that_stay(sources, secrets, **options):
+    """By site, the positions of the rows that a job keeps. Only the sites' secrets tell which those are."""
+    parties = Parties()
+    parties.secrets = secrets
+    with mock.patch.object(GuardedSetUp, "run", autospec=True, side_effect=GuardedSetUp.run) as run:
+        parties.run(sources, **options, iterations=1)
+    set_ups = [call.args[0] for call in run.call_args_list]
+    return {name: shard.positions for set_up in set_ups for name, shard in set_up.shards.items()}
 
 
 def _answers(requests, kept):

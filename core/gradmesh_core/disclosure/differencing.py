@@ -23,6 +23,8 @@ class RowSet(Struct, frozen=True, order=True):
 class RowMemory(Protocol):
     """One site's record of the rows that were summed with the same other sites as now."""
 
+    predates_rules: bool  # the job began under a release without them, and has summed over all its rows
+
     def earlier(self) -> list[RowSet]:
         """Those of the jobs before this one."""
 

@@ -46,6 +46,8 @@ class GuardedSetUp:
     causes: list[str] = field(default_factory=list)  # for which rows were left out
 
     def run(self, layout: Layout) -> Routine[Agreement]:
+        if any(memory.predates_rules for memory in self.memories):  # its checkpoints fit no other rows
+            return (yield from setup.set_up(self.plan, self.names, self.shards, layout))
         k = layout.site_min_count
         first = None
         if self.plan.complete_rows(layout.family):
