@@ -26,6 +26,8 @@ def main() -> None:
             if result.error:
                 sys.exit(f"{method}: {result.error}")
             print(f"{method:10}{result.seconds:8.1f}  {result.trace['residual'][-1] ** 0.5:.1e}")
+    for warning in result.warnings:
+        print(f"warning: {warning}")
     print(f"Compare them at {os.environ['DASHBOARD']}/?token={key.with_name('token').read_text()}")
 
 

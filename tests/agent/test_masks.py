@@ -196,8 +196,8 @@ def test_only_the_partners_own_offers_for_this_epoch_are_accepted(member):
     for offers, revoked, message in [
         ([], NOBODY, "no mask key from b"),
         ([offer(b), offer(b)], NOBODY, "b offered a two"),
-        ([offer(b), offer(c)], NOBODY, "c is not its neighbour"),
-        ([offer(a)], NOBODY, "a is not its neighbour"),
+        ([offer(b), offer(c)], NOBODY, "c is not its partner"),
+        ([offer(a)], NOBODY, "a is not its partner"),
         ([offer(b)], {b.serial}, "b has a revoked"),
         ([offer(stranger)], NOBODY, "of b is from another authority"),
         ([offer(b, job="other")], NOBODY, "signature of b"),

@@ -10,15 +10,18 @@ import sys
 import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import containers
+from faults import site_secret
 from federation import HEART_ANSWER, HEART_JOB, hospitals, until
 from gradmesh_proto.security.authority import Authority
 from namespaces import Network
+from parties import rows_that_stay
 from support import ROOT, program
 
 SITES = ["site-1", "site-2", "site-3", "site-4"]
@@ -146,10 +149,18 @@ def test_the_demo_ends_and_shows_tracking_at_the_pooled_fit(project):
     fit = project.execute(
         "operator", "gradmesh", "submit", "--agents", "4", "--target", "diagnosis", "--json"
     )
+    # A few biopsies are far outliers, which the sites' rules leave out.
+    assert "warning: the sites' rules left out" in project.log("demo")
+    files = {site: project.volume(site) / "rows.csv" for site in SITES}
+    secrets = [site_secret(project.volume(f"{site}-state")) for site in SITES]
+    stayed = rows_that_stay(files, secrets, target="diagnosis")
     data = load_breast_cancer()
-    scaler = StandardScaler().fit(data.data)
+    blocks = np.array_split(data.target.argsort(kind="stable"), len(SITES))
+    rows = np.concatenate([block[stayed[site]] for site, block in zip(SITES, blocks, strict=True)])
+    assert json.loads(fit.stdout)["rows"] == len(rows) > 0.9 * len(data.target)
+    scaler = StandardScaler().fit(data.data[rows])
     pooled = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(
-        scaler.transform(data.data), 1 - data.target
+        scaler.transform(data.data[rows]), 1 - data.target[rows]
     )
     found = [json.loads(fit.stdout)["coefficients"][name] for name in data.feature_names]
     assert found * scaler.scale_ == pytest.approx(pooled.coef_[0], abs=1e-6)
@@ -236,6 +247,18 @@ def test_the_sites_can_be_given_operators_and_told_to_approve_each_job(tmp_path)
 
     assert say("default", "") == {("", "false")}
     assert say("told", "GRADMESH_OPERATORS=alice,bob\nGRADMESH_APPROVE=true") == {("alice,bob", "true")}
+
+
+def test_the_sites_keep_their_default_rules_unless_told(tmp_path):
+    def rules(variables):
+        folder = tmp_path / str(len(variables))
+        folder.mkdir()
+        (folder / ".env").write_text(variables)
+        environment = configured(folder)["site-1"]["environment"]
+        return environment["GRADMESH_MASKED_ONLY"], environment["GRADMESH_PARAMETERS_PER_ROW"]
+
+    assert rules("") == ("", "")
+    assert rules("GRADMESH_MASKED_ONLY=false\nGRADMESH_PARAMETERS_PER_ROW=5") == ("false", "5")
 
 
 def with_own_files(folder):

@@ -196,9 +196,7 @@ class Rig(Standing):
         return sorted(self.state(name).glob(f"jobs/{job}/*.checkpoint"), key=lambda path: int(path.stem))
 
     def secret(self, name):
-        """From which the site draws its batches. It has one once it has run a job."""
-        with contextlib.closing(sqlite3.connect(self.state(name) / "rows.sqlite")) as database:
-            return int(database.execute("SELECT value FROM secret").fetchone()[0], 16)
+        return site_secret(self.state(name))
 
     def audit(self, name):
         return [json.loads(line) for line in (self.state(name) / "audit.jsonl").read_text().splitlines()]
@@ -254,6 +252,12 @@ def rig(shared_rig):
     """The module's `shared_rig`, for one test."""
     yield shared_rig
     shared_rig.mend()
+
+
+def site_secret(state):
+    """From which the site draws its rows. It has one once it has run a job."""
+    with contextlib.closing(sqlite3.connect(state / "rows.sqlite")) as database:
+        return int(database.execute("SELECT value FROM secret").fetchone()[0], 16)
 
 
 def bits(result):

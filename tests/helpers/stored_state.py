@@ -23,8 +23,8 @@ def keep(folder):
     folder.mkdir()
     rng = np.random.default_rng(0)
     for name in SITES:
-        x = rng.integers(0, 10, (12, 2))
-        rows = np.column_stack([x, x @ [2, -1] + rng.normal(size=12)])
+        x = rng.integers(0, 10, (60, 2))
+        rows = np.column_stack([x, x @ [2, -1] + rng.normal(size=60)])
         np.savetxt(folder / f"{name}.csv", rows, "%.3g", ",", header="a,b,y", comments="")
     with tempfile.TemporaryDirectory() as scratch, Rig(Path(scratch)) as rig:
         rig.add_all({name: folder / f"{name}.csv" for name in SITES}, *TWO_SITES)

@@ -29,6 +29,7 @@ def shared_rig(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("chaos")) as rig:
         # The path and the one-way ring need this. Their senders still mask wherever a listener has two.
         rig.add_all({name: hospitals()[name] for name in SITES}, "--no-masked-only")
+        rig.run(SITES, HEART)  # later jobs compare their rows with this one's, which takes rounds of its own
         yield rig
 
 

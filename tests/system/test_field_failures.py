@@ -41,6 +41,7 @@ from gradmesh_proto import channels
 from gradmesh_proto.security import authority
 
 SITES = ["cleveland", "hungarian"]
+LAX = [*TWO_SITES, "--min-count", "1"]  # of two hospitals, the rules would leave out rows of a secret choice
 STALLING = '''
 import pathlib, time
 import numpy as np
@@ -73,7 +74,7 @@ def shared_rig(tmp_path_factory):
         files = {name: rig.folder / f"{name}.csv" for name in SITES}
         for name, file in files.items():
             file.write_bytes(hospitals()[name].read_bytes())
-        rig.add_all(files, *TWO_SITES, "--plugin", f"bowl={plugin}:Bowl")
+        rig.add_all(files, *LAX, "--plugin", f"bowl={plugin}:Bowl")
         yield rig
 
 
@@ -280,7 +281,7 @@ def test_row_22_an_hours_clock_skew_changes_nothing_with_a_new_certificate_too(r
     for (name, skew), twin in zip(skews.items(), SITES, strict=True):
         rig.state(name).mkdir()
         (rig.state(name) / "skew").write_text(str(skew))
-        rig.add(name, hospitals()[twin], *TWO_SITES)
+        rig.add(name, hospitals()[twin], *LAX)
     assert rig.run(skews, HEART, SHORT).coefficients == rig.run(SITES, HEART, SHORT).coefficients
 
 

@@ -24,6 +24,7 @@ UNLIMITED = psutil.RLIM_INFINITY
 def shared_rig(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("recovery")) as rig:
         rig.add_all({name: shutil.copy(hospitals()[name], rig.folder / f"{name}.csv") for name in SITES})
+        rig.run(SITES, HEART)  # later jobs compare their rows with this one's, which takes rounds of its own
         rig.expected = rig.run(SITES, HEART, SHORT)
         yield rig
 
@@ -96,6 +97,7 @@ def test_the_orchestrators_full_disk_loses_no_result(rig):
     assert "cannot write the state" in rig.log("hub")
     assert all(rig.checkpoints(name, job) for name in SITES)
     rig.start("hub")
+    rig.status()  # which waits for it to listen
     ends_as_ever(rig, job)
 
 

@@ -13,8 +13,7 @@ from faults import HEART, SHORT, Rig, bits
 from faults import rig as rig
 from federation import HEART_ANSWER, hospitals
 from gradmesh.local.simulation import simulate
-from gradmesh_core.disclosure.setup import GuardedSetUp
-from parties import Parties
+from parties import rows_that_stay
 from pooled import pooled
 from support import data
 
@@ -73,20 +72,15 @@ def test_the_guides_heart_jobs_run_one_after_another_and_lose_no_row_to_a_rule(r
     assert "--parameters-per-row" in str(rig.failure(rig.submit(FOUR, HEART, hidden="64,32")))
 
 
-def test_adult_names_the_rows_left_out_and_is_the_pooled_fit_of_the_rest(rig, monkeypatch):
+def test_adult_names_the_rows_left_out_and_is_the_pooled_fit_of_the_rest(rig):
     deal(rig, "adult/adult.data")
     result = rig.run(FOUR, target="15")
     lost = left_out(result)
     assert set(lost.values()) == {5} and result.warnings[0].endswith("a few stood apart in column 2")
 
-    # Which rows went is each site's secret, so the test runs their set-up again with those secrets.
-    set_ups = []
-    run = GuardedSetUp.run
-    monkeypatch.setattr(GuardedSetUp, "run", lambda self, layout: set_ups.append(self) or run(self, layout))
-    parties = Parties()
-    parties.secrets = [rig.secret(name) for name in FOUR]
-    parties.run({name: rig.files[name] for name in FOUR}, target="15", iterations=1)
-    stayed = {name: shard.positions for set_up in set_ups for name, shard in set_up.shards.items()}
+    stayed = rows_that_stay(
+        {name: rig.files[name] for name in FOUR}, list(map(rig.secret, FOUR)), target="15"
+    )
     columns = [str(number) for number in range(1, 16)]
     tables = {name: pd.read_csv(rig.files[name], names=columns, skipinitialspace=True) for name in FOUR}
     assert all(len(tables[name]) - len(stayed[name]) == lost.get(name, 0) for name in FOUR)
@@ -174,8 +168,9 @@ def test_a_sites_secret_and_its_record_of_rows_outlive_a_restart(rig):
     assert error.exit_code == 2 and f"from those of job {earlier}," in str(error) and "--pad" in str(error)
 
 
-@pytest.mark.parametrize(("phase", "skip"), [("round", 4 * 25), ("set-up", 12), ("set-up", 24)])
+@pytest.mark.parametrize(("phase", "skip"), [("round", 4 * 25), ("set-up", 6), ("set-up", 14)])
 def test_a_padded_job_that_is_killed_resumes_to_the_same_bits(rig, phase, skip):
+    """In set-up, it is killed both before and after the sites record the padded rows."""
     write_random(rig, skip)
     earlier = rig.submit(THREE, target="y")
     rig.wait(earlier)
@@ -189,8 +184,10 @@ def test_a_padded_job_that_is_killed_resumes_to_the_same_bits(rig, phase, skip):
 
     undisturbed = rig.submit(THREE, job)
     expected = rig.wait(undisturbed)
-    assert left_out(expected) == {"hungarian": 5} and f"job {earlier}" in expected.warnings[0]
-    assert [site["rows"] for site in expected.sites] == [60, 56, 60]
+    lost = left_out(expected)["hungarian"]
+    assert lost in (5, 10)  # if the new row is among the first five, only four differ, and five more go
+    assert [site["rows"] for site in expected.sites] == [60, 61 - lost, 60]
+    assert f"job {earlier}" in expected.warnings[0]
     forget(undisturbed)  # so that the next job meets just what that one met
 
     disturbed = rig.caught("hungarian", phase, skip, THREE, job)

@@ -50,6 +50,7 @@ def shared_rig(tmp_path_factory):
         rig.add("strict", rig.folder / "strict.csv", *STRICT)
         rig.add_all({name: rig.folder / f"{name}.csv" for name in SITES}, *TWO_SITES)
         until(lambda: rig.states().get("strict") == "idle")
+        rig.run(SITES, JOB)  # later jobs compare their rows with this one's, which takes rounds of its own
         yield rig
 
 
