@@ -119,16 +119,18 @@ class Agent:
                 code, details = (
                     (error.code(), service.one_line(error.details() or "")) if error else (None, "")
                 )
-                taken_since = (taken_since or time.monotonic()) if code == Code.ALREADY_EXISTS else None
+                taken = code == Code.ALREADY_EXISTS
+                if code != Code.INTERNAL:  # which hides a refusal, if one of our writes races with it
+                    taken_since = (taken_since or time.monotonic()) if taken else None
                 if code in (Code.PERMISSION_DENIED, Code.FAILED_PRECONDITION) or (
-                    taken_since and time.monotonic() > taken_since + NAME_PATIENCE
+                    taken and taken_since and time.monotonic() > taken_since + NAME_PATIENCE
                 ):
                     raise NetworkError(f"the orchestrator refused this agent: {details}")
                 if self.joined:
                     self.joined = False
                     complaint = None
                     log.warning("lost the orchestrator; any training goes on")
-                elif complaint is None:
+                elif complaint is None or (taken and complaint != details):
                     if code == Code.UNAVAILABLE:
                         arguments = identity, self.orchestrator, "orchestrator"
                         cause = await asyncio.to_thread(channels.explain, *arguments)
