@@ -42,7 +42,8 @@ def measure(folder: Path, files: list[Path], *job: Any) -> tuple[float, float]:
     """The largest agent's peak, and the most that any held once it had passed a check."""
     folder.mkdir()
     with Standing(folder) as federation:
-        federation.add_all(agents := {f"site-{site}": file for site, file in enumerate(files)})
+        agents = {f"site-{site}": file for site, file in enumerate(files)}
+        federation.add_all(agents, "--parameters-per-row", "100")
 
         def most(field: str) -> float:
             reports = (Path(f"/proc/{federation.processes[name].pid}/status").read_text() for name in agents)

@@ -29,13 +29,13 @@ class Policy:
         if sites > limits.AGENTS:
             raise InputError(f"a job has {limits.AGENTS:,} agents at most")
 
-    def check_model(self, parameters: int, rows: int) -> None:
+    def check_model(self, parameters: int, rows: int, is_network: bool) -> None:
         """A model of a table that has nearly as many parameters as rows can give the rows back."""
         if parameters > self.parameters_per_row * rows:
             raise InputError(
                 f"a model of {parameters:,} parameters on {rows_of(rows)} could hold those rows, and "
                 f"it allows {self.parameters_per_row:g} for each row (--parameters-per-row); "
-                "use more rows, or a smaller model with " + option("drop")
+                "use more rows, or a smaller model with " + option("hidden" if is_network else "drop")
             )
 
     def check_batch(self, batch: int) -> None:

@@ -59,7 +59,8 @@ def _check_model(job: Job, agreed: Agreement) -> bool:
     encoding = agreed.encoding
     spec = job.spec
     with at_site(listed(job.local_sites)):
-        job.policy.check_model(Scores(encoding.columns, spec.hidden, encoding.outputs).size, sum(agreed.rows))
+        size = Scores(encoding.columns, spec.hidden, encoding.outputs).size
+        job.policy.check_model(size, sum(agreed.rows), bool(spec.hidden))
     if encoding.columns <= NEWTON_SIZE:
         return True
     return encoding.columns <= limits.HESSIAN_PARAMETERS and not spec.hidden
