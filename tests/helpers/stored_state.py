@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from faults import Rig
+from federation import TWO_SITES
 
 SITES = ["north", "south"]
 JOB = {"target": "y", "algorithm": "gt-saga", "check_every": 20, "checkpoint_every": 0}
@@ -22,11 +23,11 @@ def keep(folder):
     folder.mkdir()
     rng = np.random.default_rng(0)
     for name in SITES:
-        x = rng.integers(0, 10, (12, 2))
-        rows = np.column_stack([x, x @ [2, -1] + rng.normal(size=12)])
+        x = rng.integers(0, 10, (60, 2))
+        rows = np.column_stack([x, x @ [2, -1] + rng.normal(size=60)])
         np.savetxt(folder / f"{name}.csv", rows, "%.3g", ",", header="a,b,y", comments="")
     with tempfile.TemporaryDirectory() as scratch, Rig(Path(scratch)) as rig:
-        rig.add_all({name: folder / f"{name}.csv" for name in SITES})
+        rig.add_all({name: folder / f"{name}.csv" for name in SITES}, *TWO_SITES)
         rig.run(SITES, target="y")
         rig.caught("north", "round", 2 * 25, SITES, JOB)
         for name in rig.processes:

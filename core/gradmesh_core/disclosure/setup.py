@@ -46,6 +46,8 @@ class GuardedSetUp:
     causes: list[str] = field(default_factory=list)  # for which rows were left out
 
     def run(self, layout: Layout) -> Routine[Agreement]:
+        if any(memory.predates_rules for memory in self.memories):  # its checkpoints fit no other rows
+            return (yield from setup.set_up(self.plan, self.names, self.shards, layout))
         k = layout.site_min_count
         first = None
         if self.plan.complete_rows(layout.family):
@@ -59,7 +61,8 @@ class GuardedSetUp:
             tables = [shard.train for shard in self.shards.values()]
             found = yield from find_small_groups(tables, selection.encoding, k)
             if found.columns:
-                self._leave_out(found.exposed, k, f"a few stood apart in {listed(found.columns)}")
+                noun = "column" if len(found.columns) == 1 else "columns"
+                self._leave_out(found.exposed, k, f"a few stood apart in {noun} {listed(found.columns)}")
                 continue
             selection = _without_matrix_columns(selection, found.matrix)
             agreed = yield from setup.measure(self.plan, self.names, self.shards, layout, selection)
