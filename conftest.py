@@ -17,6 +17,7 @@ PATHS_WITH_PROCESSES = [
     "tests/gradmesh/test_fit.py",
     "tests/gradmesh/test_sweep.py",
     "tests/gradmesh/test_torch.py",
+    "tests/gradmesh/test_torch_training.py",
     "tests/orchestrator/test_dashboard.py",
     "tests/system",
 ]
@@ -45,7 +46,7 @@ LIBRARY_PROBES = {"fc-list", "lscpu", "sysctl"}
 
 collect_ignore = ["tests/helpers", "tests/stored"]
 if importlib.util.find_spec("torch") is None:
-    collect_ignore.append("gradmesh/torch.py")  # looking for its doctests would import it
+    collect_ignore.append("gradmesh/torch")  # looking for its doctests would import it
 
 
 def pytest_addoption(parser):

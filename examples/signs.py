@@ -50,9 +50,7 @@ network = nn.Sequential(
     nn.Flatten(), nn.Dropout(0.25), nn.Linear(64, 2),
 )  # fmt: skip
 sites = {car: TorchObjective(network, nn.CrossEntropyLoss(), tensors(own)) for car, own in cars.items()}
-result = gradmesh.fit(
-    sites, algorithm="gt-dsgd", topology="ring", step=0.01, momentum=0.9, batch=8, iterations=300, seed=seed
-)
+result = gradmesh.fit(sites, seed=seed)
 
 X, y = tensors(held_out)
 right = int((result.module(X).argmax(dim=1) == y).sum())

@@ -236,7 +236,9 @@ def test_a_killed_agent_resumes_to_the_same_bits(device, tmp_path):
     dying = objectives(module, [Dies(*data[0], tmp_path / "died"), *data[1:]])
     resumed = gradmesh.fit(dying, processes=2, checkpoint_every=0, **run)
 
-    assert 0 < (tmp_path / "died.later").stat().st_size < counted[0].data.served / 2  # it did not start anew
+    assert (
+        0 < (tmp_path / "died.later").stat().st_size < counted[0].data.dataset.served / 2
+    )  # it did not start anew
     assert_same_state(resumed.module, calm.module, rtol=0, atol=0)
     assert_same_state(simulated.module, calm.module, rtol=1e-3, atol=1e-4)
     assert calm.parameters.dtype == np.float32

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 
 from gradmesh_core import VERSION
@@ -24,6 +25,7 @@ from gradmesh_core.methods.gossip.loop import GossipState
 from gradmesh_core.methods.gossip.plan import GossipPlan
 from gradmesh_core.methods.networks.loop import NetworkPlan, NetworkState
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
+from gradmesh_core.objectives.batch_norm import check_batch_norm
 from gradmesh_core.objectives.buffers import mean_buffers
 from gradmesh_core.objectives.custom import Custom
 from gradmesh_core.objectives.supervised import LinearModel, Supervised
@@ -38,6 +40,7 @@ def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     _check_options(job, problem)
     if job.spec.init:
         start_from(job.spec.init, job, problem)
+    yield from check_batch_norm(problem.f, problem.f.start, problem.rows)
     plan = resolve(job, problem)
     if job.spec.find_optimum and isinstance(problem.f, LinearModel) and not job.spec.nonconvex:
         yield from _find_optimum(job, problem)
@@ -116,7 +119,12 @@ def _assess(job: Job, problem: Problem, trained: Trained, result: Result) -> Rou
         blame = (yield from f.blame()) if isinstance(f, Custom) else ""
         return replace(result, error=(trained.error or _failure(job, result)) + blame)
     if not isinstance(f, Supervised) or encoding is None:
-        return replace(result, point=x, buffers=(yield from mean_buffers(f, problem.rows)))
+        buffers = yield from mean_buffers(f, problem.rows)
+        if buffers is not None:
+            f.set_buffers(np.tile(buffers, (len(job.local_nodes), 1)))
+        # Trained features may tell the sites apart where random ones did not.
+        yield from check_batch_norm(f, x, problem.rows)
+        return replace(result, point=x, buffers=buffers)
     if inference and problem.imputed:
         result.notes.append("no standard errors: they would be wrong, as missing cells were imputed")
     elif inference:

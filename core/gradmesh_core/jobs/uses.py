@@ -167,6 +167,11 @@ def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
             yield option(name) + f" is for the other columns, but {target} is the target; " + remedy
     if spec.step == "theory" and Run(spec, problem).has_optimizer:
         yield option("step") + " theory is for the talk's own recursions, but this job has an optimizer"
+    if spec.objective and problem and problem.f.validation_rows and not problem.choice.optimizer:
+        fault = f"validation needs an optimizer, but this job runs {problem.choice.algorithm} with none; "
+        remedy = "give " + option("optimizer") + " adamw or muon and no " + option("algorithm")
+        online = "give the objective `rows`"
+        yield Message(fault + (remedy if any(problem.rows) else online) + ", or no validation")
     largest = max(problem.rows) if problem else 0
     if not largest:
         return

@@ -15,6 +15,12 @@ from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
 from gradmesh_core.objectives.base import Objective, Sample
 from gradmesh_core.objectives.user_code import OnePass, plug_in
+from gradmesh_core.objectives.validation import (
+    Validation,
+    agree_on_validation,
+    describe_validation,
+    validation_totals,
+)
 from gradmesh_core.protocol.requests import Gather, Routine, Sum
 from gradmesh_core.wording import listed
 
@@ -32,6 +38,7 @@ class Custom(Objective):
         self.shares = [len(rows) * rows[i] / sum(rows) if any(rows) else 1.0 for i in local_nodes]
         self.non_finite: set[str] = set()  # sites that gave NaN or infinity at a finite point
         self.has_sample_loss = isinstance(self.sites[0], OnePass)
+        self.score_names: tuple[str, ...] = ()  # of validation
         self._latest: Sample | None = None
 
     @property
@@ -55,6 +62,17 @@ class Custom(Objective):
         if kept is not None:
             self.set_buffers(kept)
         return gradients
+
+    def validate(self, x: Array) -> Array:
+        totals = np.zeros(len(self.score_names))
+        for name, site in zip(self.names, self.sites, strict=True):
+            totals += validation_totals(name, site, x, self.score_names)
+            if np.isfinite(x).all() and not np.isfinite(totals).all() and not self.non_finite:
+                self.non_finite.add(name)
+        return totals
+
+    def validation_scores(self, totals: Array) -> dict[str, float]:
+        return dict(zip(self.score_names, (totals / self.validation_rows).tolist(), strict=True))
 
     def blame(self) -> Routine[str]:
         """The end of a failed run's message: where its NaNs came from, if an objective made them."""
@@ -120,7 +138,7 @@ class Custom(Objective):
 
 
 class Shape(Struct, frozen=True):
-    """All that a site says of its objective without a mask. Only `rows` and `start` may differ."""
+    """All that a site says of its objective without a mask. Only counts of rows and `start` may differ."""
 
     parameters: int
     dtype: str
@@ -128,6 +146,7 @@ class Shape(Struct, frozen=True):
     layout: str | None  # see `OnePass.layout`
     rows: int  # 0 if it is online
     start: str  # a digest, which spares sending a start that every site has
+    validation: Validation = Validation()
 
     def size(self) -> str:
         buffers = f" and {self.buffers:,} buffers" if self.buffers else ""
@@ -139,10 +158,14 @@ def set_up_custom(
 ) -> Routine[tuple[Custom, list[int]]]:
     """The objective, and every site's rows. All start from the first site's point."""
     shapes = [_describe(name, site) for name, site in sites.items()]
-    rows, same_start = yield Gather(shapes, partial(_agree, names), item=Shape, reply=tuple[list[int], bool])
+    rows, same_start, validation = yield Gather(
+        shapes, partial(_agree, names), item=Shape, reply=tuple[list[int], bool, Validation]
+    )
     f = Custom(sites, local_nodes, rows, seed)
     f.start = start = _start(*next(iter(sites.items())))
-    f.wants_optimizer = f.has_sample_loss or len(f.shapes) > 1
+    f.validation_rows = validation.rows
+    f.score_names = validation.scores
+    f.wants_optimizer = f.has_sample_loss or len(f.shapes) > 1 or validation.rows > 0
     if not same_start:
         f.start = (yield Sum(start[None] * (local_nodes[0] == 0))).astype(start.dtype)
     kept = f.buffers
@@ -178,6 +201,7 @@ def _describe(name: str, site: Any) -> Shape:
             raise InputError(
                 f"site {name}: the objective's shapes must add up to its {len(start):,} parameters"
             )
+        validation = describe_validation(name, site)
     return Shape(
         len(start),
         start.dtype.name,
@@ -185,6 +209,7 @@ def _describe(name: str, site: Any) -> Shape:
         layout,
         int(rows or 0),
         hashlib.sha256(start.tobytes()).hexdigest(),
+        validation,
     )
 
 
@@ -203,7 +228,7 @@ def _start(name: str, site: Any) -> Array:
     return start
 
 
-def _agree(names: list[str], shapes: list[Shape]) -> tuple[list[int], bool]:
+def _agree(names: list[str], shapes: list[Shape]) -> tuple[list[int], bool, Validation]:
     first = shapes[0]
     for name, shape in zip(names, shapes, strict=True):
         if shape.size() != first.size():
@@ -216,4 +241,5 @@ def _agree(names: list[str], shapes: list[Shape]) -> tuple[list[int], bool]:
     if any(rows) and not all(rows):
         online = [name for name, count in zip(names, rows, strict=True) if not count]
         raise InputError(f"the objective is online at {listed(online)}, but has rows at the other sites")
-    return rows, all(shape.start == first.start for shape in shapes)
+    validation = agree_on_validation(names, [shape.validation for shape in shapes])
+    return rows, all(shape.start == first.start for shape in shapes), validation

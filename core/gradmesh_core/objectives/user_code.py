@@ -19,6 +19,9 @@ class LocalObjective(Protocol):
     the objective is online, and sites count equally. An optional flat array `buffers`, which the object
     updates in place, is checkpointed with the run and averaged at its end. Optional `shapes` are those of
     the tensors that x holds, in order, for `muon` and `lowrank`.
+
+    To be scored while it trains, it has `validation_rows`, and `validate(x)`, which gives a dict of means
+    over those rows: the "loss", and one for each name in an optional `metrics`.
     """
 
     @property
@@ -38,6 +41,8 @@ class LocalObjective(Protocol):
 class OnePass(ABC):
     """A finite sum over a user's model, whose value and gradient come from one pass, as PyTorch's do."""
 
+    rows: int
+
     @abstractmethod
     def evaluate(self, x: Array, rows: Array | None, seed: int, share: float) -> tuple[float, Array]:
         """The mean loss of these rows, or of all, and its gradient in a new array; both times `share`."""
@@ -45,6 +50,10 @@ class OnePass(ABC):
     @abstractmethod
     def layout(self) -> str:
         """A digest of what x does not hold, but every site must have alike."""
+
+    @abstractmethod
+    def batch_norm_inputs(self, x: Array, rows: Array) -> list[Array]:
+        """For each layer with batch norm: its input's mean and mean square in each row, (m, 2, channels)."""
 
     @abstractmethod
     def trained(self, result: Any) -> Any:
