@@ -249,6 +249,19 @@ def test_a_killed_agent_resumes_to_the_same_bits(device, tmp_path):
     assert_same_state(trained(module, gradmesh.load(tmp_path / "model.json")), calm.module, rtol=0, atol=0)
 
 
+def test_a_killed_agent_resumes_to_the_same_best_model(tmp_path):
+    module = network(nn.BatchNorm1d(8), nn.Dropout(0.2))
+    *data, kept = shards((40, 17, 30, 20))
+    run = {"iterations": 70, "batch": 16, "check_every": 5}
+    calm = gradmesh.fit(objectives(module, data, validation=kept), processes=1, **run)
+    dying = objectives(module, [Dies(*data[0], tmp_path / "died"), *data[1:]], validation=kept)
+    resumed = gradmesh.fit(dying, processes=2, checkpoint_every=0, **run)
+
+    assert 0 < (tmp_path / "died.later").stat().st_size < 70 * 16 / 2  # it did not start anew
+    assert_same_state(resumed.module, calm.module, rtol=0, atol=0)
+    assert_array_equal(resumed.trace["validation_loss"], calm.trace["validation_loss"])
+
+
 def test_errors_name_the_site_and_the_cause():
     def fails(message, sites):
         with pytest.raises(gradmesh.InputError, match=message):

@@ -82,9 +82,9 @@ def test_validation_scores_the_model_that_is_kept_on_the_pooled_rows(run):
     best = trace["validation_loss"].argmin()
     output = result.module(X).detach()
     assert trace["iteration"][best] < 60
-    assert trace["validation_loss"][best] == pytest.approx(cross_entropy(output, y), abs=1e-5)
-    assert trace["validation_accuracy"][best] == pytest.approx(accuracy(output, y))
-    assert trace["validation_first"][best] == pytest.approx(output[:, 0].mean(), abs=1e-5)
+    assert trace["validation_loss"][best] == pytest.approx(cross_entropy(output, y).item(), abs=1e-5)
+    assert trace["validation_accuracy"][best] == pytest.approx(accuracy(output, y).item())
+    assert trace["validation_first"][best] == pytest.approx(output[:, 0].mean().item(), abs=1e-5)
 
 
 def test_validation_leaves_the_training_as_it_was():
