@@ -15,7 +15,8 @@ from gradmesh_core.wording import listed
 EPOCHS = 10
 # Where sites differ, a large batch at one point beats many small steps, and it takes far fewer rounds.
 STEPS_AN_EPOCH = 48
-FEWEST_STEPS = 240
+FEWEST_STEPS = 96
+DEFAULT_STEPS = 240  # at the least, where no budget is given
 SMALLEST_BATCH = 16
 LARGEST_BATCH = 512
 WIDE = 128
@@ -75,7 +76,7 @@ def _given(value: float | None, default: float) -> float:
 def _budget(spec: Spec, rows: list[int], min_count: int) -> tuple[int, int]:
     """The batch, and the iterations."""
     mean_rows = sum(rows) / len(rows)
-    epochs = spec.epochs or max(EPOCHS, FEWEST_STEPS * SMALLEST_BATCH / mean_rows)
+    epochs = spec.epochs or max(EPOCHS, DEFAULT_STEPS * SMALLEST_BATCH / mean_rows)
     steps = spec.iterations or max(STEPS_AN_EPOCH * epochs, FEWEST_STEPS)
     wanted = min(max(math.ceil(epochs * mean_rows / steps), SMALLEST_BATCH), LARGEST_BATCH)
     batch = min(spec.batch or max(wanted, min_count), max(rows))

@@ -93,10 +93,14 @@ def orthogonalised(M: Array) -> Array:
         return orthogonalised(M.mT).mT
     a, b, c = NEWTON_SCHULZ
     X = M / np.maximum(np.linalg.norm(M, axis=(-2, -1), keepdims=True), 1e-30)
+    # Each step multiplies X by a polynomial in A = XXᵀ, so only those small matrices need be formed.
+    A = X @ X.mT
+    product = identity = np.eye(A.shape[-1], dtype=A.dtype)
     for _ in range(5):
-        A = X @ X.mT
-        X = a * X + (b * A + c * A @ A) @ X
-    return X
+        factor = a * identity + b * A + c * A @ A
+        product = factor @ product
+        A = factor @ A @ factor
+    return product @ X
 
 
 OPTIMISERS: dict[str, type[Optimiser]] = {"sgd": Sgd, "adamw": AdamW, "muon": Muon}
