@@ -21,6 +21,7 @@ from gradmesh.local.launcher import LocalFederation
 from gradmesh_core.jobs.spec import Spec
 
 ITERATIONS = 5000
+SHORT = 1500  # iterations, in which set-up weighs more
 
 
 def run(folder: Path) -> None:
@@ -89,6 +90,24 @@ def run(folder: Path) -> None:
     ratio("cost of masked checks and checkpoints, %", 100 * (unchecked / default - 1), 10, at_most=True)
     ratio("cost of serving the dashboard and a scrape, %", 100 * (default / polled - 1), 5, at_most=True)
     ratio("the same, with the browser's own work, %", 100 * (default / browsed - 1), 5, at_most=True)
+    short_run(files)
+
+
+def short_run(files: list[Path]) -> None:
+    def ours(*options: Any) -> float:
+        return SHORT / gradmesh("fit", *files, *jobs.tracking(SHORT), *options)["seconds"]
+
+    def peer() -> float:
+        return SHORT / mpi("disropt", files, step=jobs.STEP, ridge=jobs.L2, iterations=SHORT)["seconds"]
+
+    contenders = {
+        f"gradmesh, default processes, {SHORT} iterations": ours,
+        "gradmesh, one process an agent": lambda: ours("--processes", 8),
+        "DISROPT": peer,
+    }
+    default, separate, disropt = medians(contenders, "/s").values()
+    ratio("default processes, over DISROPT", default / disropt, 2)
+    ratio("one process an agent, over DISROPT", separate / disropt, 1.5)
 
 
 def poll(url: str, paths: list[str], ended: threading.Event) -> None:

@@ -42,7 +42,7 @@ def test_muon_is_adamw_for_all_but_the_hidden_matrices():
         assert_array_equal(muon[other], adam[other])
 
 
-@settings(deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=25)
 @given(st.integers(1, 300), st.integers(0, 2**32), st.sampled_from([np.float32, np.float64]))
 def test_what_was_sent_and_the_residuals_add_up_to_the_gradients_as_their_size_jumps(n, seed, dtype):
     rng = np.random.default_rng(seed)
