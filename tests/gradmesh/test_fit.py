@@ -67,7 +67,7 @@ VARIANTS = [
     {"algorithm": "gt-dsgd", "local_steps": 3},
     {"algorithm": "fedavg", "local_steps": 3},
     {"algorithm": "gt-dsgd", "noise": 0.1, "schedule": "sqrt"},
-    {"algorithm": "gt-saga", "hidden": 3},
+    {"algorithm": "gt-saga", "hidden": 3, "iterations": 20},
     {"algorithm": "gt", "l1": 0.02, "nonconvex": 0.01},
     {"algorithm": "gt-hsgd", "objective": "pl", "dimension": 3},
 ]

@@ -90,7 +90,7 @@ def test_one_site_is_pytorchs_sgd_with_momentum_and_batch_norm():
     assert_same_state(result.module, module, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize(("algorithm", "passes"), [("gt-dsgd", 30), ("gt-sarah", 31), ("gt-svrg", 31)])
+@pytest.mark.parametrize(("algorithm", "passes"), [("gt-dsgd", 30), ("gt-sarah", 30), ("gt-svrg", 30)])
 def test_neither_checks_nor_second_points_move_the_statistics(algorithm, passes):
     run = RUN | {"algorithm": algorithm, "step": "auto"}
     result = gradmesh.simulate(objectives(network(nn.BatchNorm1d(8))), check_every=3, **run)
@@ -161,7 +161,7 @@ def test_every_kind_of_dataset_gives_the_same_gradient():
 def test_class_weights_hold_across_sites_of_one_class():
     module, ((X, y),), loss = network(), shards([40]), nn.CrossEntropyLoss(torch.tensor([1.0, 9.0]))
     sites = [TorchObjective(module, loss, (X[y == k], y[y == k])) for k in (0, 1)]
-    result = gradmesh.simulate(sites, algorithm="gt-svrg", step=0.01, iterations=2)
+    result = gradmesh.simulate(sites, algorithm="gt-svrg", step=0.01, iterations=2, check_every=1)
     pooled = loss(module(X), y) * loss.weight[y].mean()
     assert result.trace["objective"][0] == pytest.approx(pooled.item())
 

@@ -12,6 +12,7 @@ import numpy as np
 from gradmesh_core import theory
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.graphs.mesh import Mesh
+from gradmesh_core.jobs.choice import NEWTON_SIZE
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.network_plan import iterations_for, network_plan
 from gradmesh_core.jobs.problem import Problem
@@ -20,7 +21,9 @@ from gradmesh_core.jobs.uses import needing_settle
 from gradmesh_core.methods.exact.line_search import SolverPlan
 from gradmesh_core.methods.gossip import mixing, rules
 from gradmesh_core.methods.gossip.adaptive import AdaptiveStep
+from gradmesh_core.methods.gossip.checks import CheckBudget
 from gradmesh_core.methods.gossip.estimators import Estimator, Full, Stochastic
+from gradmesh_core.methods.gossip.network_step import FADING, NetworkStep
 from gradmesh_core.methods.gossip.optimisers import HeavyBall, Plain
 from gradmesh_core.methods.gossip.plan import GossipPlan, Sampling
 from gradmesh_core.methods.gossip.plugin import plugin_rule
@@ -54,7 +57,7 @@ def resolve(job: Job, problem: Problem) -> Plan:
     notes = []
     if job.mesh.n == 1 and name in GOSSIP:
         notes.append(f"on one site, {name} is centralized {GOSSIP[name].centralized}")
-    elif not method.stopping.exact:
+    elif not method.stopping.exact and (method.estimator.noisy or not method.rule.tracks):
         why = "its gradients are noisy" if method.rule.tracks else "it has no tracking"
         notes.append(f"this is not the pooled fit: {name} stops short of it, as {why}")
     return Plan(problem, method, notes)
@@ -75,7 +78,10 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
         recipe = Recipe(Stochastic() if spec.batch or online else Full(), rule, name, has_theorem=True)
     estimator = recipe.estimator
     local_steps = spec.local_steps or recipe.local_steps
-    rule = _rule(spec, name, recipe.rule, local_steps)
+    network = not online and _is_network(spec, f)
+    # On a network the step matters more than a round, and cta bears the smallest.
+    default = rules.ATC if network and recipe.rule is rules.CTA and spec.step == "auto" else recipe.rule
+    rule = _rule(spec, name, default, local_steps)
     recipe = recipe._replace(rule=rule, local_steps=local_steps)
     _check_estimator(name, estimator, online, max(rows) * f.factor_size)
     if spec.l1 and (local_steps > 1 or rule.sums):
@@ -92,7 +98,10 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
         iterations = iterations_for(spec.epochs / local_steps, sampling.batch, rows)
         spec = replace(spec, iterations=iterations, tol=spec.tol or 0.0)
     stopping = _stopping(spec, estimator, rule, sampling, mesh, f)
-    steps = _steps(spec, recipe, sampling, stopping, mesh, f)
+    budget = _budget(spec, recipe, sampling, stopping) if network else None
+    if budget and budget.sampled:
+        stopping = replace(stopping, tol=0.0, exact=False, noisy=True, wary=True)
+    steps = _steps(spec, recipe, sampling, stopping, mesh, f, network)
     return GossipPlan(
         estimator=estimator,
         optimiser=HeavyBall() if steps.uses_momentum else Plain(),
@@ -104,7 +113,14 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
         averages=spec.inner_end == "average" and "inner" in estimator.settings,
         chebyshev_order=order,
         check_every=spec.check_every,
+        budget=budget,
     )
+
+
+def _is_network(spec: Spec, f: Objective) -> bool:
+    """A small model with only one matrix is a linear one."""
+    matrices = sum(len(shape) > 1 for shape in f.shapes)
+    return bool(spec.hidden or matrices > 1 or (spec.objective and len(f.start) > NEWTON_SIZE))
 
 
 def _rule(spec: Spec, name: str, rule: rules.Rule[Any], local_steps: int) -> rules.Rule[Any]:
@@ -131,12 +147,21 @@ def _sampling(job: Job, problem: Problem, noise: float | None, online: bool) -> 
     if online:
         batch = spec.batch or 1
         epoch = 10
+        batch_cost = float(batch)
     else:
         mean_rows = sum(rows) / len(rows)
         batch = min(spec.batch or max(math.ceil(mean_rows**0.5), problem.min_count), max(rows))
         epoch = math.ceil(mean_rows / batch)
+        batch_cost = float(np.minimum(rows, batch).mean())
     return Sampling(
-        job.sample_seed, noise, batch, epoch, inner=spec.inner or epoch, beta=spec.beta or 1 / epoch
+        job.sample_seed,
+        noise,
+        batch,
+        epoch,
+        inner=spec.inner or epoch,
+        beta=spec.beta or 1 / epoch,
+        shard_cost=max(sum(rows) / len(rows), 1),
+        batch_cost=batch_cost,
     )
 
 
@@ -160,14 +185,34 @@ def _stopping(
     )
 
 
+def _budget(spec: Spec, recipe: Recipe, sampling: Sampling, stopping: StoppingRule) -> CheckBudget:
+    """A tolerance needs the true gradient, and a job that sets its own checks wants true measures."""
+    estimator = recipe.estimator
+    may_converge = bool(spec.tol) or (stopping.exact and spec.tol is None)
+    cost = estimator.cost(sampling.shard_cost, sampling.batch_cost, sampling.inner)
+    return CheckBudget(
+        sampled=estimator.samples and not (may_converge or spec.check_every),
+        iterations=stopping.iterations,
+        iteration_cost=recipe.local_steps * cost,
+        may_stop_early=may_converge,
+    )
+
+
 def _steps(
-    spec: Spec, recipe: Recipe, sampling: Sampling, stopping: StoppingRule, mesh: Mesh, f: Objective
+    spec: Spec,
+    recipe: Recipe,
+    sampling: Sampling,
+    stopping: StoppingRule,
+    mesh: Mesh,
+    f: Objective,
+    network: bool,
 ) -> StepRule[Any]:
     name, _, gamma = spec.schedule.partition(":")
     if name == "auto":
         name = "fade" if stopping.adaptive and stopping.noisy else "constant"
     K = stopping.iterations
-    schedule = Schedule(name, float(gamma or (K / 10 if stopping.adaptive else 1)), K, math.sqrt(mesh.n / K))
+    offset = float(gamma or (K / 10 if stopping.adaptive else 1))
+    schedule = Schedule(name, offset, K, math.sqrt(mesh.n / K), FADING if network else 1.0)
     momentum = spec.momentum or 0.0
     if isinstance(spec.step, float):
         return FixedStep(f, schedule, momentum, spec.step)
@@ -186,7 +231,8 @@ def _steps(
     )
     # Nodes' minibatches are steep in different directions, so their average bears a larger step.
     risks_more = f.tolerates_large_steps and (mesh.symmetric or rule.sums)
-    return AdaptiveStep(
+    kind = NetworkStep if network and recipe.estimator.samples else AdaptiveStep
+    return kind(
         f,
         schedule,
         momentum,

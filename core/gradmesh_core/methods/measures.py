@@ -14,7 +14,7 @@ COLUMNS = (
     "iteration",
     "rounds",  # exchanges that had to happen one after another, set-up and checks included
     "bytes",  # of arrays, sent by all nodes together
-    "gradients",  # component gradients that the method computed, as a mean over the nodes
+    "gradients",  # component gradients computed, as a mean over the nodes; for a network, its checks' too
     "step",
     "objective",  # F(x̄)
     "stationary_gap",  # ‖∇F(x̄)‖²
@@ -24,6 +24,7 @@ COLUMNS = (
     "residual",  # mean ‖xᵢ − x*‖²
 )
 VALIDATION = "validation_"  # begins the names of more measures, from rows that training does not see
+FORWARD_COST = 1 / 3  # of a row's gradient, for its loss alone
 TRACE_ROWS = 20_000  # past this the trace is thinned, so a run of any length has a bounded one
 
 

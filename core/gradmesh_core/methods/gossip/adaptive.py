@@ -4,7 +4,6 @@ An iteration moves x by a "stride" times a steady gradient: K·a/(1 − β), wit
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -53,17 +52,20 @@ class AdaptiveStep(StepRule[AdaptiveState]):
     def uses_momentum(self) -> bool:
         return self.momentum > 0 or self.adds_momentum
 
+    def probes(self, s: AdaptiveState) -> int:
+        return 10 if s.probe is None else 3
+
     def measure(
-        self, s: AdaptiveState, x: Array, loss_gradient: Array, sample: Callable[[], Sample | None]
+        self, s: AdaptiveState, x: Array, loss_gradient: Array, sample: Sample | None
     ) -> tuple[Array, Array]:
         f = self.f
         sampled = np.zeros(len(x))
-        if (batch := sample()) is not None:
-            sampled, _ = power_method(f, x, f.gradient(x, batch), batch, None, 8)
+        if sample is not None:
+            sampled, _ = power_method(f, x, f.gradient(x, sample), sample, None, 8)
         if self.noisy:  # such a run may not afford full gradients, and a sample errs on the steep side
             return sampled, sampled / (MARGIN * self.edge)
         gradient = f.penalty.added_to(loss_gradient, x)
-        full, s.probe = power_method(f, x, gradient, None, s.probe, 10 if s.probe is None else 3)
+        full, s.probe = power_method(f, x, gradient, None, s.probe, self.probes(s))
         return full, np.maximum(full / (MARGIN * self.edge), sampled / SAMPLED)
 
     def flattest(
@@ -80,7 +82,7 @@ class AdaptiveStep(StepRule[AdaptiveState]):
         bend = float(move @ (gradient - before.gradient))
         if bend <= 0 or length < float(np.finfo(x.dtype).eps) ** 1.2 * (1 + float(x @ x)):
             return s.mu, now
-        return _rounded(min(bend / length, FORGET * s.mu or math.inf)), now
+        return rounded(min(bend / length, FORGET * s.mu or math.inf)), now
 
     def update(
         self, s: AdaptiveState, verdict: Verdict, curvature: Curvature, x: Array, k: int
@@ -107,14 +109,17 @@ class AdaptiveStep(StepRule[AdaptiveState]):
         L = curvature.L
         if self.noisy:  # the steepest sample is mostly chance, and the next will be another node's
             L = max(L / OUTLIER, curvature.typical / (MARGIN * self.edge)) / self.averaging_gain
-        s.L = max(_rounded(L) or s.L or 1.0, s.L / 2)
+        s.L = max(rounded(L) or s.L or 1.0, s.L / 2)
         s.mu = curvature.mu
         safe = 1 / s.L
-        stride = self._stride(safe, s.mu, _rounded(curvature.typical), k)
+        stride = self._stride(safe, s.mu, rounded(curvature.typical), k)
         s.momentum = max(1 - safe / stride, 0.0) if self.adds_momentum else self.momentum
         if self.local_steps > 1 and self.long_strides:
             safe /= max(MARGIN * self.edge, 1)  # past 1/L, local steps would overshoot by turns
-        a = s.damping * min(safe, stride * (1 - s.momentum) / self.local_steps)
+        self._resize(s, s.damping * min(safe, stride * (1 - s.momentum) / self.local_steps))
+
+    def _resize(self, s: AdaptiveState, a: float) -> None:
+        """So that the schedule's largest step is a."""
         if self.schedule.name == "decay":
             s.size = a * s.gamma
         elif self.schedule.name == "sqrt":
@@ -138,6 +143,6 @@ class AdaptiveStep(StepRule[AdaptiveState]):
         return min(stride, BALANCE * self.spectral_gap / math.sqrt(mu * typical))
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     """Up to an eighth of an octave, so that the last bits of a measurement change nothing; 0 if useless."""
     return 2.0 ** (math.ceil(8 * math.log2(value) - 0.01) / 8) if 1e-300 < value < 1e300 else 0.0

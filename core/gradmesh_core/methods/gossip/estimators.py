@@ -22,6 +22,10 @@ class Estimator(ABC, Generic[S]):
     has_table = False  # it stores something for every row
     settings: tuple[str, ...] = ("batch",)  # the options that it uses
 
+    def cost(self, shard: float, batch: float, inner: int) -> float:
+        """The mean work of an estimate, from that of a full gradient and of a sample's."""
+        return batch if self.samples else shard
+
     @abstractmethod
     def init(self, grad: Oracle, x: Array) -> tuple[Array, S]: ...
 
@@ -126,6 +130,9 @@ class Svrg(Estimator[SvrgState]):
     needs_rows = True
     settings = ("batch", "inner")
 
+    def cost(self, shard: float, batch: float, inner: int) -> float:
+        return (shard + 2 * batch * (inner - 1)) / inner
+
     def init(self, grad: Oracle, x: Array) -> tuple[Array, SvrgState]:
         v = grad(x)
         return v, SvrgState(x, v)
@@ -152,6 +159,9 @@ class Sarah(Estimator[RecursiveState]):
     needs_rows = True
     settings = ("batch", "inner")
 
+    def cost(self, shard: float, batch: float, inner: int) -> float:
+        return (shard + 2 * batch * (inner - 1)) / inner
+
     def init(self, grad: Oracle, x: Array) -> tuple[Array, RecursiveState]:
         v = grad(x)
         return v, RecursiveState(x, v)
@@ -174,6 +184,9 @@ class Hybrid(Estimator[RecursiveState]):
 
     noisy = True
     settings = ("batch", "beta")
+
+    def cost(self, shard: float, batch: float, inner: int) -> float:
+        return 2 * batch
 
     def init(self, grad: Oracle, x: Array) -> tuple[Array, RecursiveState]:
         sample = grad.draw()

@@ -2,6 +2,7 @@
 
 A check is two Sums. The first gives the nodes' average; the second, the true F and ∇F there, how far the
 nodes are from it, and their curvature. Checks fall on iteration counts, never on the clock.
+On a network they keep to a budget, and may estimate F and ∇F from a minibatch.
 """
 
 from functools import partial
@@ -15,6 +16,7 @@ from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.methods.gossip import mixing
 from gradmesh_core.methods.gossip.adaptive import AdaptiveState
 from gradmesh_core.methods.gossip.curvature import Curvature
+from gradmesh_core.methods.gossip.evaluation import Evaluation
 from gradmesh_core.methods.gossip.node import Node, NodeState
 from gradmesh_core.methods.gossip.oracle import Oracle, OracleState
 from gradmesh_core.methods.gossip.plan import GossipPlan
@@ -24,7 +26,7 @@ from gradmesh_core.methods.gossip.sampling import Sampler
 from gradmesh_core.methods.gossip.steps import Secant, StepState, TheoryState
 from gradmesh_core.methods.gossip.stopping import FINAL, History, Reading, Verdict
 from gradmesh_core.methods.measures import Status, measures
-from gradmesh_core.objectives.base import Objective, Sample
+from gradmesh_core.objectives.base import Objective
 from gradmesh_core.protocol.requests import Check, Routine, Sum
 
 
@@ -66,13 +68,9 @@ class Gossip:
         self.local_count = len(local_nodes)
         sampling = plan.sampling
         self.sampler = Sampler(f, local_nodes, sampling.seed, sampling.batch, sampling.noise)
-        # Checks draw from a seed that no job can have, so they never see the method's own samples.
-        self.probes = Sampler(f, local_nodes, sampling.seed + 2**53, sampling.batch, sampling.noise)
-        self.shard_cost = max(sum(rows) / mesh.n, 1)
-        weights = np.array(rows)[local_nodes] / self.shard_cost if any(rows) else np.ones(self.local_count)
-        self.weights = weights[:, None].astype(f.start.dtype)
-        draws_rows = sampling.noise is None and any(rows)
-        self.batch_cost = float(np.minimum(rows, sampling.batch).mean() if draws_rows else sampling.batch)
+        self.evaluation = Evaluation(plan, f, local_nodes)
+        weights = np.array(rows) / sampling.shard_cost if any(rows) else np.ones(mesh.n)
+        self.weights = weights[local_nodes, None].astype(f.start.dtype)
 
     def init(self) -> GossipState:
         start = self.f.start
@@ -87,7 +85,7 @@ class Gossip:
             node = self._node(s)
             if s.node.k == 0:
                 s.rule = plan.rule.init(s.rule.x, node)
-            until = min(s.k + self._iterations_to_next_check(s.k), plan.stopping.iterations)
+            until = min(s.k + self._iterations_to_next_check(s), plan.stopping.iterations)
             for k in range(s.k, until):
                 node.step = plan.steps.schedule.at(s.steps, k) / (1 - node.momentum)
                 before = s.rule.x
@@ -102,7 +100,7 @@ class Gossip:
     def _node(self, s: GossipState) -> Node:
         plan = self.plan
         sampling = plan.sampling
-        costs = self.shard_cost, self.batch_cost
+        costs = sampling.shard_cost, sampling.batch_cost
         return Node(
             state=s.node,
             oracle=Oracle(
@@ -119,9 +117,10 @@ class Gossip:
     def _at_every_node(self, x: Array) -> Array:
         return np.tile(x, (self.local_count, 1))
 
-    def _iterations_to_next_check(self, k: int) -> int:
+    def _iterations_to_next_check(self, s: GossipState) -> int:
         """A check costs a few full gradients and rounds, so checks grow rarer as the run grows longer."""
         plan = self.plan
+        k = s.k
         if plan.check_every:
             return plan.check_every
         if plan.stopping.tol or plan.steps.adaptive:
@@ -131,8 +130,13 @@ class Gossip:
             wanted = max(k, 25 if len(self.f.start) > 10_000 else 10)
             cap = 250 if k < 1000 else 1000
         rounds = 4 * self.mesh.height
-        epoch = plan.sampling.epoch if plan.estimator.samples else 1
-        return max(10, rounds, epoch, min(wanted, max(cap, 10 * rounds)))
+        if plan.budget:
+            cost = self.evaluation.cost
+            ends = cost(0, plan.steps.init()) + cost(plan.stopping.iterations, s.steps)
+            affordable = plan.budget.least_gap(k, cost(0, s.steps), ends)
+        else:
+            affordable = plan.sampling.epoch if plan.estimator.samples else 1
+        return max(10, rounds, affordable, min(wanted, max(cap, 10 * rounds)))
 
     def _check(self, s: GossipState, before: Array) -> Routine[None]:
         """`before` is x one iteration ago."""
@@ -145,10 +149,10 @@ class Gossip:
         pairs = [(x, before), *zip(own, means, strict=True)]
         distances = [np.square(mine - other).sum(axis=1, dtype=float) for mine, other in pairs]
 
-        everywhere = self._at_every_node(s.x)
+        if self.plan.budget:
+            s.node.oracle.gradients += self.evaluation.cost(s.k, s.steps)
         buffers = f.buffers  # a check must not move them
-        values, gradients = f.loss(everywhere)
-        steepest, L = steps.measure(s.steps, everywhere, gradients, partial(self._probe, s.checks))
+        values, gradients, steepest, L = self.evaluation(s.steps, self._at_every_node(s.x), s.k, s.checks)
         if buffers is not None:
             f.set_buffers(buffers)
         review: Review = yield Sum(
@@ -165,9 +169,6 @@ class Gossip:
             s.node = NodeState(oracle=OracleState(0, done.first_draw + done.calls, done.gradients))
         extras = {"step": steps.schedule.at(s.steps, s.k), "gradients": s.node.oracle.gradients}
         yield Check(s.k, s.status is not None, s.measures | extras, s)
-
-    def _probe(self, number: int) -> Sample | None:
-        return self.probes(number) if self.plan.estimator.samples else None
 
     def _review(self, s: GossipState, loss: Array, gradient: Array, steepest: Array, *rest: Any) -> Review:
         """At the root, with the second Sum's totals."""

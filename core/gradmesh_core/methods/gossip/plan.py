@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from gradmesh_core.methods.gossip.checks import CheckBudget
 from gradmesh_core.methods.gossip.estimators import Estimator
 from gradmesh_core.methods.gossip.optimisers import Optimiser
 from gradmesh_core.methods.gossip.rules import Rule
@@ -18,6 +19,8 @@ class Sampling:
     epoch: int  # iterations in which the samples add up to a shard
     inner: int  # T
     beta: float  # the hybrid estimator's
+    shard_cost: float  # component gradients in a full gradient, as a mean over the nodes
+    batch_cost: float  # and in a sample
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class GossipPlan:
     averages: bool  # whether an inner loop ends at its average
     chebyshev_order: int  # 1 for plain mixing
     check_every: int | None
+    budget: CheckBudget | None  # a network's, whose checks also count as its work
 
     def settings(self) -> dict[str, Any]:
         """Those that this method uses, for the result."""

@@ -4,7 +4,6 @@ Here are the user's fixed step and the theorems'. The one that we choose is in `
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
@@ -42,12 +41,13 @@ class Schedule:
     gamma: float
     iterations: int  # K
     sqrt_factor: float  # √(n/K)
+    fading: float  # the share of the run, at its end, in which a fading step falls
 
     def at(self, s: StepState, k: int) -> float:
         if self.name == "decay":
             return s.size / (k + s.gamma)
         if self.name == "fade":  # a straight line to zero leaves the last iterate the least noise
-            return s.size * (1 - k / self.iterations)
+            return s.size * min((1 - k / self.iterations) / self.fading, 1)
         return s.size * self.sqrt_factor if self.name == "sqrt" else s.size
 
 
@@ -56,6 +56,7 @@ class StepRule(ABC, Generic[S]):
     """At each check, every node calls `measure`, the root `flattest`, and then every node `update`."""
 
     adaptive: ClassVar[bool] = False  # it can lower the step when the run goes badly
+    probes_samples: ClassVar[bool] = False  # `measure` takes a minibatch, and is given its gradient
 
     f: Objective
     schedule: Schedule
@@ -68,9 +69,11 @@ class StepRule(ABC, Generic[S]):
     def uses_momentum(self) -> bool:
         return self.momentum > 0
 
-    def measure(
-        self, s: S, x: Array, loss_gradient: Array, sample: Callable[[], Sample | None]
-    ) -> tuple[Array, Array]:
+    def probes(self, s: S) -> int:
+        """How many gradients the next `measure` takes, where a network's checks count them."""
+        return 0
+
+    def measure(self, s: S, x: Array, loss_gradient: Array, sample: Sample | None) -> tuple[Array, Array]:
         """Each node's largest curvature at x, and the L such that 1/L is its largest safe step there."""
         return np.zeros(len(x)), np.zeros(len(x))
 
@@ -109,14 +112,17 @@ class TheoryStep(StepRule[TheoryState]):
     def init(self) -> TheoryState:
         return TheoryState(gamma=self.schedule.gamma, momentum=self.momentum)
 
+    def probes(self, s: TheoryState) -> int:
+        return 0 if s.L else 30
+
     def measure(
-        self, s: TheoryState, x: Array, loss_gradient: Array, sample: Callable[[], Sample | None]
+        self, s: TheoryState, x: Array, loss_gradient: Array, sample: Sample | None
     ) -> tuple[Array, Array]:
         unknown = np.zeros(len(x))
         if s.L:
             return unknown, unknown
         gradient = self.f.penalty.added_to(loss_gradient, x)
-        return unknown, power_method(self.f, x, gradient, None, None, 30)[0]
+        return unknown, power_method(self.f, x, gradient, None, None, self.probes(s))[0]
 
     def update(self, s: TheoryState, verdict: Verdict, curvature: Curvature, x: Array, k: int) -> None:
         s.L = s.L or self.f.smoothness or curvature.L

@@ -107,6 +107,7 @@ class StoppingRule:
     memory: float  # iterations in which samples cover a shard and news crosses the network
     scale: float  # the objective's natural size
     eps: float  # of the parameters' type
+    wary: bool = False  # after one blow-up, any objective above the first is another
     gradient_tol: float | None = None  # takes the place of `tol` for the gradient, once that proved too large
 
     def error(self, gradient: float, disagreement: float) -> float:
@@ -130,7 +131,10 @@ class StoppingRule:
         may_back_off = self.adaptive and not last and k > 0 and history.back_offs < MAX_BACK_OFFS
         rise = (objective - history.first_objective) / (abs(history.first_objective) + 1e-9 * self.scale)
         strict = (self.adaptive or last) and self.mixes
-        if not math.isfinite(objective + error) or rise > (RISE if strict else WILD_RISE):
+        limit = RISE if strict else WILD_RISE
+        if self.wary and history.back_offs and may_back_off:
+            limit = 0  # too large a step can also leave a network dead, at about its first objective
+        if not math.isfinite(objective + error) or rise > limit:
             return Evidence(blew_up=True, may_back_off=may_back_off)
         if error < self.tol:
             return Evidence(accurate=True)

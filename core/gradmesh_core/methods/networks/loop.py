@@ -16,14 +16,12 @@ from msgspec import Struct
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.methods.gossip.sampling import Sampler
-from gradmesh_core.methods.measures import VALIDATION, Status, measures
+from gradmesh_core.methods.measures import FORWARD_COST, VALIDATION, Status, measures
 from gradmesh_core.methods.networks.compression import Compressor, CompressorState
 from gradmesh_core.methods.networks.optimisers import Moments, Optimiser
 from gradmesh_core.objectives.base import Objective
 from gradmesh_core.objectives.buffers import mean_buffers
 from gradmesh_core.protocol.requests import Check, Mix, Routine, Sum
-
-FORWARD_COST = 1 / 3  # of a row's gradient, for its loss alone
 
 
 @dataclass(frozen=True)
