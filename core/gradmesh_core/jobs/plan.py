@@ -99,8 +99,9 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
         spec = replace(spec, iterations=iterations, tol=spec.tol or 0.0)
     stopping = _stopping(spec, estimator, rule, sampling, mesh, f)
     budget = _budget(spec, recipe, sampling, stopping) if network else None
+    stopping = replace(stopping, wary=network and estimator.samples)
     if budget and budget.sampled:
-        stopping = replace(stopping, tol=0.0, exact=False, noisy=True, wary=True)
+        stopping = replace(stopping, tol=0.0, exact=False, noisy=True)
     steps = _steps(spec, recipe, sampling, stopping, mesh, f, network)
     return GossipPlan(
         estimator=estimator,

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from gradmesh_core.data.readers import read
 from gradmesh_core.objectives.custom import TRIAL_ROWS
 from gradmesh_core.objectives.user_code import OnePass
-from small_jobs import fit
+from small_jobs import HEART, fit, heart
 
 X, Y = load_digits(return_X_y=True)
 HELD = np.arange(len(Y)) % 5 == 0
@@ -48,6 +48,14 @@ def test_the_automatic_step_is_as_good_as_a_tuned_one_and_near_scikit_learn(job,
     automatic = accuracy()
     assert automatic >= max(accuracy(step=step) for step in (0.05, 0.2, 0.8)) - 0.015
     assert automatic >= centralized - 0.03
+
+
+@pytest.mark.parametrize(("algorithm", "seed"), [("gt-sarah", 0), ("gt-hsgd", 1)])
+def test_a_step_that_saturates_the_units_is_lowered(algorithm, seed):
+    """With these seeds the first step is too large, though the objective never doubles."""
+    job = {"hidden": 16, "iterations": 200, "tol": 0, "topology": "ring", "check_every": 20, "seed": seed}
+    result = fit(heart(), algorithm=algorithm, **HEART | job)
+    assert result.objective < 1.1 * fit(heart(), **HEART).objective
 
 
 class Counted(OnePass):

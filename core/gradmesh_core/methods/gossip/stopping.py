@@ -95,6 +95,15 @@ class History(Struct):
     back_offs: int = 0
 
 
+def _set_back(history: History, objective: float) -> bool:
+    """Too large a step may leave units saturated or dead, with an objective that stays bounded."""
+    first = history.first_objective
+    if history.back_offs and objective > first:
+        return True
+    # Half of the gain is lost, and that is more than a minibatch's noise.
+    return objective - history.best_objective > max((first - history.best_objective) / 2, abs(first) / 10)
+
+
 @dataclass(frozen=True)
 class StoppingRule:
     iterations: int
@@ -107,7 +116,7 @@ class StoppingRule:
     memory: float  # iterations in which samples cover a shard and news crosses the network
     scale: float  # the objective's natural size
     eps: float  # of the parameters' type
-    wary: bool = False  # after one blow-up, any objective above the first is another
+    wary: bool = False  # it takes a network's setback for a blow-up
     gradient_tol: float | None = None  # takes the place of `tol` for the gradient, once that proved too large
 
     def error(self, gradient: float, disagreement: float) -> float:
@@ -131,10 +140,8 @@ class StoppingRule:
         may_back_off = self.adaptive and not last and k > 0 and history.back_offs < MAX_BACK_OFFS
         rise = (objective - history.first_objective) / (abs(history.first_objective) + 1e-9 * self.scale)
         strict = (self.adaptive or last) and self.mixes
-        limit = RISE if strict else WILD_RISE
-        if self.wary and history.back_offs and may_back_off:
-            limit = 0  # too large a step can also leave a network dead, at about its first objective
-        if not math.isfinite(objective + error) or rise > limit:
+        set_back = self.wary and may_back_off and _set_back(history, objective)
+        if set_back or not math.isfinite(objective + error) or rise > (RISE if strict else WILD_RISE):
             return Evidence(blew_up=True, may_back_off=may_back_off)
         if error < self.tol:
             return Evidence(accurate=True)
