@@ -5,15 +5,14 @@ signature cannot be used again once its job has ended.
 """
 
 import json
-import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
 from gradmesh_agent.audit import audit
-from gradmesh_core.errors import InputError, NetworkError
+from gradmesh_agent.database import transaction
+from gradmesh_core.errors import InputError
 
 FILE = "register.sqlite"
 VERSION = 1
@@ -88,20 +87,8 @@ class Register:
         with self._transaction() as database:
             return database.execute(query, [value]).fetchall()
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            if not self.path.exists():
-                os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
-            with closing(sqlite3.connect(self.path)) as database, database:
-                (version,) = database.execute("PRAGMA user_version").fetchone()
-                if version > VERSION:
-                    raise NetworkError(f"{self.path} is from a newer gradmesh; upgrade this site")
-                if version == 0:
-                    database.executescript(SCHEMA)
-                yield database
-        except (OSError, sqlite3.Error) as error:
-            raise NetworkError(f"cannot use {self.path}: {error}") from error
+    def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
+        return transaction(self.path, SCHEMA, VERSION)
 
 
 def _request(text: str | None) -> Request | None:

@@ -2,18 +2,16 @@
 
 import hashlib
 import json
-import os
 import secrets
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
 
+from gradmesh_agent.database import transaction
 from gradmesh_core.arrays import Array
 from gradmesh_core.disclosure.differencing import RowSet
-from gradmesh_core.errors import NetworkError
 
 FILE = "rows.sqlite"
 VERSION = 1
@@ -87,20 +85,7 @@ class StoredRows:
                 (self._job, MAX_SETS, MAX_BYTES),
             )
 
-    @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
-        """One transaction. A site that cannot keep this record runs no job."""
-        try:
-            os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600))
-            with closing(sqlite3.connect(self._path)) as database, database:
-                (version,) = database.execute("PRAGMA user_version").fetchone()
-                if version > VERSION:
-                    raise NetworkError(f"{self._path} is from a newer gradmesh; upgrade this site")
-                if version == 0:
-                    database.executescript(SCHEMA)
-                yield database
-        except (OSError, sqlite3.Error) as error:
-            raise NetworkError(
-                f"cannot use {self._path}: {getattr(error, 'strerror', error)}; make room or restore it, "
-                "or delete it to forget which rows earlier jobs used"
-            ) from error
+    def _database(self) -> AbstractContextManager[sqlite3.Connection]:
+        """A site that cannot keep this record runs no job."""
+        remedy = "; make room or restore it, or delete it to forget which rows earlier jobs used"
+        return transaction(self._path, SCHEMA, VERSION, remedy)
