@@ -5,7 +5,7 @@ BIN = .venv/bin
 # Generated code refuses a runtime older than its generator, so an old one sets the floors in pyproject.toml.
 GENERATOR = grpcio-tools==1.66.2
 
-.PHONY: demo quick test soak lint proto bench
+.PHONY: demo quick test soak lint proto bench bench-links
 
 demo: .venv/installed
 	$(BIN)/gradmesh demo
@@ -34,6 +34,10 @@ proto: .venv-proto/installed
 bench: .venv/installed-test .venv-peers/installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
+# Needs root, and on Debian iproute2 and dataset-fashion-mnist. ONLY names a contender, such as `flower`.
+bench-links: .venv/installed-test .venv/installed-torch .venv-training/installed
+	$(BIN)/python -m benchmarks.links $(ONLY)
+
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gradmesh needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
@@ -52,4 +56,9 @@ bench: .venv/installed-test .venv-peers/installed
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python $(PIP) -r $<
+	touch $@
+
+.venv-training/installed: benchmarks/peers/requirements-training.txt
+	$(PYTHON) -m venv .venv-training
+	.venv-training/bin/python $(PIP) -r $<
 	touch $@

@@ -1,0 +1,40 @@
+"""Hand every packet that is routed to the tunnel `delay` back to it, some milliseconds later.
+
+Not every kernel has netem. VDE, which the tests use, copies each 1,500-byte frame four times, and would be
+the limit with eight links full. This takes TCP's packets before they are cut into frames.
+"""
+
+import fcntl
+import os
+import select
+import struct
+import sys
+import time
+from collections import deque
+
+# From linux/if_tun.h.
+TUNSETIFF = 0x400454CA
+TUNSETOFFLOAD = 0x400454D0
+IFF_TUN = 0x0001
+IFF_NO_PI = 0x1000
+IFF_VNET_HDR = 0x4000
+TUN_F_CSUM = 0x01
+TUN_F_TSO4 = 0x02
+
+
+def main():
+    delay = float(sys.argv[1]) / 1000
+    tunnel = os.open("/dev/net/tun", os.O_RDWR)
+    fcntl.ioctl(tunnel, TUNSETIFF, struct.pack("16sH22x", b"delay", IFF_TUN | IFF_NO_PI | IFF_VNET_HDR))
+    fcntl.ioctl(tunnel, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4)
+    waiting = deque()
+    while True:
+        while waiting and waiting[0][0] <= time.monotonic():
+            os.write(tunnel, waiting.popleft()[1])
+        timeout = max(0, waiting[0][0] - time.monotonic()) if waiting else None
+        if select.select([tunnel], [], [], timeout)[0]:
+            waiting.append((time.monotonic() + delay, os.read(tunnel, 70_000)))
+
+
+if __name__ == "__main__":
+    main()
