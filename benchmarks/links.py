@@ -50,7 +50,7 @@ FEDADAM = {
     "schedule": [0.25, 0.45],
 }
 ADAMW = {
-    "rounds": 90,
+    "rounds": 100,  # 90 steps reached it in one process, but not in eight
     "step": 0.025,
     "options": {"betas": [0.7, 0.8], "weight_decay": 0.05},
     "schedule": [0.2, 0.4],
