@@ -28,7 +28,7 @@ from gradmesh.local.launcher import BLAS_THREADS
 from gradmesh.torch import trained
 from gradmesh_proto.security.authority import Authority
 
-TARGET = 89.3  # a point under centralized AdamW, tuned, in as many passes
+TARGET = 89.3  # a point under centralized Adam at step 0.003, in as many passes
 RESULTS = HERE / "results"
 PEERS = Path(os.environ.get("PEERS_VENV", HERE.parent / ".venv-training"))
 ENVIRONMENT = {
@@ -38,7 +38,8 @@ ENVIRONMENT = {
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "GLOO_SOCKET_IFNAME": "eth0",
 }
-JOB = ["--agents", SITES, "--objective", "fashion", "--epochs", PASSES]
+JOB = ["--agents", SITES, "--objective", "fashion"]
+FEWEST_PASSES = 2.5  # with which our defaults reach the target; 2 do not
 
 # The fewest rounds that reached the target among peers/trials.jsonl.
 FEDADAM = {
@@ -84,8 +85,9 @@ def peer_figures(settings, processes, reporter):
     return figures | {"settings": settings, "rounds": len(rounds), "seconds": sum(rounds)}
 
 
-def ours(network, job=JOB):
+def ours(passes, network):
     """Standing agents with their defaults, so with masks and mutual TLS."""
+    job = [*JOB, "--epochs", passes]
     hub = network.hub
     authority = Authority.create()
     reach = ["--orchestrator", "hub:7400"]
@@ -132,7 +134,8 @@ def finish(processes):
 
 
 CONTENDERS = {
-    "gradmesh": ("gradmesh, with its defaults", ours),
+    "gradmesh": ("gradmesh, five passes", partial(ours, PASSES)),
+    "gradmesh-short": ("gradmesh, the fewest passes", partial(ours, FEWEST_PASSES)),
     "flower": ("Flower, FedAdam", partial(flower, FEDADAM)),
     "flower-unthrottled": ("Flower, FedAdam, server unthrottled", partial(flower, FEDADAM)),
     "flower-muon": ("Flower, given Muon", partial(flower, MUON)),
@@ -185,7 +188,7 @@ def print_table(results):
             + f"  (under {TARGET}%)"
             * (run["accuracy"] < TARGET)
         )
-    own = found.pop("gradmesh", None)
+    own = found.pop("gradmesh-short", None)
     if own and own["accuracy"] < TARGET:
         print(f"  > gradmesh ended under {TARGET}%, so its time does not count: MISSED")
     elif own:
