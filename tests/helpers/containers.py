@@ -3,11 +3,12 @@
 import functools
 import json
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from namespaces import PATH, Network, lend_dependencies
-from support import ROOT
+from support import ROOT, absent
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Image:
 @functools.cache
 def build(scratch):
     """Follow the Dockerfile line by line. The stages share one host, and pip finds the dependencies lent."""
+    if not all((Path(sys.base_prefix) / "bin" / name).exists() for name in ("python", "pip")):
+        absent("this Python lacks the commands `python` and `pip`, so it cannot stand in for the image's")
     folder = scratch / "image"
     image, allowed = Image(folder, {}, "0:0", []), (ROOT / ".dockerignore").read_text().split("\n!")[1:]
     settings, here = lend_dependencies(folder / "opt/gradmesh"), "/"

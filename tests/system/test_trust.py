@@ -188,7 +188,7 @@ def test_a_site_logs_who_asked_for_what_and_how_it_ended(rig):
         (["a", "strict"], {}, "site strict: it joins only jobs of 3 sites or more"),
         (THREE, PATH | {"algorithm": "gt"}, "--masked-only"),
         (THREE, PATH | {"step": 0.1}, "--masked-only"),  # gossip that is chosen only after set-up
-        (THREE, PATH | {"hidden": "2"}, "--masked-only"),
+        (THREE, PATH | {"hidden": "2", "compress": "none"}, "--masked-only"),
         (THREE, PATH | {"objective": "pl", "target": None, "drop": None, "min_count": None}, "--masked-only"),
         (THREE, {"target": "secret"}, "site strict: there is no column secret; its columns are x, kind, y"),
         (THREE, {"drop": "few"}, "column secret is at a, b but not at strict"),
