@@ -21,6 +21,8 @@ SMALLEST_BATCH = 16
 LARGEST_BATCH = 512
 WIDE = 128
 RANK = 16
+MOMENTUM = 0.9
+LAGGING_MOMENTUM = 0.8  # low rank holds part of each gradient back, which is momentum too
 WARMUP = 0.1
 WEIGHT_DECAY = 0.01
 CLIP = 1.0
@@ -45,12 +47,14 @@ def network_plan(job: Job, problem: Problem) -> NetworkPlan:
     work = iterations * sum(min(batch, count) for count in rows) / len(rows)
     checks = min(CHECKS, max(int(CHECK_SHARE * work / (check_cost(f, rows) or 1e-9)) - 1, 1))
     step = spec.step if isinstance(spec.step, float) else kind.default_step * _narrowness(tensors)
-    momentum = _given(spec.momentum, kind.default_momentum)
+    compressor = _compressor(compress, tensors, len(rows))
+    lags = isinstance(compressor, LowRank) and compressor.factored
+    momentum = _given(spec.momentum, LAGGING_MOMENTUM if lags else MOMENTUM)
     warmup = _given(spec.warmup, WARMUP)
     chosen = {"optimizer": name, "compress": compress, "momentum": momentum, "warmup": warmup}
     return NetworkPlan(
         optimiser=kind(tensors, momentum),
-        compressor=_compressor(compress, tensors, len(rows)),
+        compressor=compressor,
         seed=job.sample_seed,
         batch=batch,
         iterations=iterations,

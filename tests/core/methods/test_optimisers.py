@@ -64,7 +64,7 @@ def test_error_feedback_makes_the_long_run_mean_exact(compressor):
     assert np.linalg.norm(long_run - gradients.mean(axis=0)) < 0.05 * np.linalg.norm(gradients.mean(axis=0))
 
 
-def test_a_mean_of_low_rank_arrives_whole_in_a_small_message():
+def test_a_mean_of_low_rank_has_arrived_whole_by_the_second_small_message():
     rng = np.random.default_rng(0)
     tensors = Tensors([(60, 80)])
     gradients = (rng.normal(size=(60, 3)) @ rng.normal(size=(4, 3, 80))).reshape(4, -1)
@@ -75,6 +75,7 @@ def test_a_mean_of_low_rank_arrives_whole_in_a_small_message():
         numbers.append(request.integers.shape[1])
         return (yield request)
 
-    mean = drive(intercept(compressor.mean(compressor.init(gradients), gradients), AllReduce, count), None)
-    assert np.linalg.norm(mean - gradients.mean(axis=0)) < 0.01 * np.linalg.norm(mean)  # 16-bit rounding
-    assert numbers == [60 * 3 + 1, 80 * 3 + 1]
+    state = compressor.init(gradients)
+    total = sum(drive(intercept(compressor.mean(state, gradients), AllReduce, count), None) for _ in range(2))
+    assert np.linalg.norm(total - 2 * gradients.mean(axis=0)) < 0.05 * np.linalg.norm(total)  # rounding
+    assert numbers == [(60 + 80) * 3 + 2] * 2

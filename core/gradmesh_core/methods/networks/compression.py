@@ -65,8 +65,8 @@ def _floored(peaks: Array) -> Array:
 
 class CompressorState(Struct):
     residual: Array  # (h, P)
-    scales: list[Scales]  # for each message of an iteration
-    right: list[Array] = []  # low rank: each matrix's last right factor, where the power step resumes
+    scales: Scales
+    bases: list[list[Array]] = []  # low rank: each matrix's P and Q
 
 
 @dataclass(frozen=True)
@@ -86,12 +86,12 @@ class Int8(Compressor):
     """Eight bits a number, on a scale that all nodes share for each tensor. Their sum takes sixteen."""
 
     def init(self, g: Array) -> CompressorState:
-        return CompressorState(np.zeros_like(g), [Scales()])
+        return CompressorState(np.zeros_like(g), Scales())
 
     def mean(self, s: CompressorState, g: Array) -> Routine[Array]:
         s.residual += g
         parts = self.tensors.split(s.residual)
-        means, sent = yield from Quantiser(self.n, levels=127, headroom=1).mean(s.scales[0], parts)
+        means, sent = yield from Quantiser(self.n, levels=127, headroom=1).mean(s.scales, parts)
         for part, gone in zip(parts, sent, strict=True):
             part -= gone
         return np.concatenate(means, axis=None)
@@ -99,15 +99,17 @@ class Int8(Compressor):
 
 @dataclass(frozen=True)
 class LowRank(Compressor):
-    """For each large matrix M:  P = orthonormal(mean M·Q);  Q⁺ = mean MᵀP;  the estimate is P·Q⁺ᵀ.
+    """A large matrix M goes as MQ and PᵀM, for thin orthonormal P and Q that all nodes share.
 
-    This is PowerSGD (Vogels et al., 2019). Other tensors go whole, with the first message.
+    Their means give PPᵀM + (I − PPᵀ)MQQᵀ, and the next bases: P⁺ spans MQ, and Q⁺ spans MᵀP. This is
+    PowerSGD (Vogels et al., 2019) with both products in one message, which halves the round trips.
+    Other tensors go whole.
     """
 
     rank: int
 
     @property
-    def _factored(self) -> list[int]:
+    def factored(self) -> list[int]:
         """The tensors whose two factors are under half their size."""
         shapes = enumerate(self.tensors.shapes)
         return [i for i, (rows, columns) in shapes if 2 * self.rank * (rows + columns) < rows * columns]
@@ -115,32 +117,37 @@ class LowRank(Compressor):
     @property
     def _quantiser(self) -> Quantiser:
         """Words of 16 bits, unless the model is too small for that to matter, or the nodes are too many."""
-        if self._factored and self.n <= SHORT_WORD_NODES:
+        if self.factored and self.n <= SHORT_WORD_NODES:
             return Quantiser(self.n, levels=(2**15 - 1) // self.n, headroom=8)
         return Quantiser(self.n, levels=2 ** (30 - (self.n - 1).bit_length()), headroom=256)
 
     def init(self, g: Array) -> CompressorState:
         rng = np.random.default_rng(6)
-        right = [rng.normal(size=(self.tensors.shapes[i][1], self.rank)) for i in self._factored]
-        return CompressorState(np.zeros_like(g), [Scales(), Scales()], [_orthonormal(Q, g) for Q in right])
+        bases = [
+            [_orthonormal(rng.normal(size=(side, self.rank)), g) for side in self.tensors.shapes[i]]
+            for i in self.factored
+        ]
+        return CompressorState(np.zeros_like(g), Scales(), bases)
 
     def mean(self, s: CompressorState, g: Array) -> Routine[Array]:
-        quantiser = self._quantiser
         s.residual += g
         M = self.tensors.split(s.residual)
-        right = dict(zip(self._factored, s.right, strict=True))
-        first = [part @ right[i] if i in right else part for i, part in enumerate(M)]
-        means, sent = yield from quantiser.mean(s.scales[0], first)
-        if right:
-            left = {i: _orthonormal(means[i], g) for i in right}
-            Q, own = yield from quantiser.mean(s.scales[1], [M[i].mT @ P for i, P in left.items()])
-            for (i, P), mean_Q, own_Q in zip(left.items(), Q, own, strict=True):
-                means[i] = P @ mean_Q.T
-                sent[i] = P @ own_Q.mT
-            s.right = [_orthonormal(mean_Q, g) for mean_Q in Q]
-        for part, gone in zip(M, sent, strict=True):
+        bases = dict(zip(self.factored, s.bases, strict=True))
+        message = [part @ bases[i][1] if i in bases else part for i, part in enumerate(M)]
+        message += [P.T @ M[i] for i, (P, _) in bases.items()]
+        means, sent = yield from self._quantiser.mean(s.scales, message)
+        s.bases = []
+        for k, (i, (P, Q)) in enumerate(bases.items(), start=len(M)):
+            s.bases.append([_orthonormal(means[i], g), _orthonormal(means[k].T, g)])
+            means[i] = _projection(P, Q, means[i], means[k])
+            sent[i] = _projection(P, Q, sent[i], sent[k])
+        for part, gone in zip(M, sent, strict=False):
             part -= gone
-        return np.concatenate(means, axis=None)
+        return np.concatenate(means[: len(M)], axis=None)
+
+
+def _projection(P: Array, Q: Array, MQ: Array, PtM: Array) -> Array:
+    return P @ PtM + (MQ - P @ (P.T @ MQ)) @ Q.T
 
 
 def _orthonormal(columns: Array, like: Array) -> Array:

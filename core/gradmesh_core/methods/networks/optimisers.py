@@ -23,7 +23,6 @@ class Moments(Struct):
 @dataclass(frozen=True)
 class Optimiser(ABC):
     default_step: ClassVar[float]
-    default_momentum: ClassVar[float]
 
     tensors: Tensors
     momentum: float  # β
@@ -39,7 +38,6 @@ class Sgd(Optimiser):
     """m⁺ = βm + g;  d = m⁺"""
 
     default_step = 0.1
-    default_momentum = 0.9
 
     def update(self, s: Moments, g: Array) -> Array:
         s.first = self.momentum * s.first + g
@@ -50,7 +48,6 @@ class AdamW(Optimiser):
     """m⁺ = βm + (1 − β)g;  v⁺ = β₂v + (1 − β₂)g²;  d = m̂/(√v̂ + ε). Loshchilov and Hutter, 2019."""
 
     default_step = 0.01
-    default_momentum = 0.9
     beta2 = 0.99
     epsilon = 1e-8
 
