@@ -39,7 +39,7 @@ ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "eth0",
 }
 JOB = ["--agents", SITES, "--objective", "fashion"]
-FEWEST_PASSES = 3  # with which our defaults reach the target; 2.5 fall just short
+FEWEST_PASSES = 2.5  # with which our defaults reach the target; 2 fall short
 
 # The fewest rounds that reached the target among peers/trials.jsonl.
 FEDADAM = {
