@@ -188,6 +188,7 @@ def print_table(results):
             + f"  (under {TARGET}%)"
             * (run["accuracy"] < TARGET)
         )
+    found.pop("gradmesh", None)
     own = found.pop("gradmesh-short", None)
     if own and own["accuracy"] < TARGET:
         print(f"  > gradmesh ended under {TARGET}%, so its time does not count: MISSED")

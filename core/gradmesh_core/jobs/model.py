@@ -1,5 +1,6 @@
 """A fitted model: weights on the columns' own scales, and the encoding that goes with them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
 from gradmesh_core.families.base import Family
 from gradmesh_core.objectives.blocks import Block, SparseBlock
-from gradmesh_core.objectives.design import Scaling
+from gradmesh_core.objectives.design import Scaling, block_rows
 from gradmesh_core.objectives.scores import Scores
 
 
@@ -88,10 +89,18 @@ class Model:
         x = self.parameters[None]
         node = slice(0, 1)
         none = np.zeros((1, 1, table.rows))
+        most = block_rows(sum(self.hidden))
+        blocks: Iterator[Block]
         if encoding.suits_sparse(table):
-            return network(x, SparseBlock(node, encoding.sparse(table), none, 1.0, None))[0][0]
-        chunks = (Block(node, X[None], none, 1.0) for _, X in encoding.dense_chunks(table))
-        return np.hstack([np.zeros((encoding.outputs, 0)), *(network(x, block)[0][0] for block in chunks)])
+            X = encoding.sparse(table)
+            starts = range(0, table.rows, most)
+            blocks = (SparseBlock(node, X[i : i + most], none[..., i : i + most], 1.0, None) for i in starts)
+        else:
+            chunks = (X for _, X in encoding.dense_chunks(table))
+            blocks = (
+                Block(node, X[None, i : i + most], none, 1.0) for X in chunks for i in range(0, len(X), most)
+            )
+        return np.hstack([np.zeros((encoding.outputs, 0)), *(network(x, block)[0][0] for block in blocks)])
 
     def means(self, scores: Array) -> Array:
         """Expected targets, (m,); or for a classifier the probability of each of `classes`, (m, classes)."""

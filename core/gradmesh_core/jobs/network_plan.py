@@ -26,6 +26,7 @@ LAGGING_MOMENTUM = 0.8  # low rank holds part of each gradient back, which is mo
 WARMUP = 0.1
 WEIGHT_DECAY = 0.01
 CLIP = 1.0
+WARM_SLACK = 0.1  # a trained model may have almost no loss on its first batch, by chance
 CHECKS = 12
 CHECK_SHARE = 0.08  # of the training's work, that checks may take
 
@@ -63,6 +64,7 @@ def network_plan(job: Job, problem: Problem) -> NetworkPlan:
         weight_decay=_given(spec.weight_decay, WEIGHT_DECAY),
         clip=_given(spec.clip, CLIP),
         check_every=spec.check_every or math.ceil(iterations / checks),
+        slack=WARM_SLACK if spec.init else 0.0,
         chosen=chosen,
     )
 

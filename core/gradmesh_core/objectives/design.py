@@ -21,6 +21,11 @@ PARALLEL = 4 * BLOCK  # cells from which more cores pay
 FAR = 1e5  # deviations from 0, past which a column has no zeros and is centred even in a sparse matrix
 
 
+def block_rows(units: int) -> int:
+    """The most rows whose activations fit in a block, for a network of so many hidden units."""
+    return max(ACTIVATIONS // units, 16) if units else 1 << 40
+
+
 @dataclass(frozen=True)
 class Scaling:
     """Methods see the columns (value − centre)/spread, or with a basis their product with that matrix."""
@@ -114,8 +119,7 @@ class Design:
         blocks = []
         node = 0
         max_rows = len(self.y) if self.sparse else max(BLOCK // self.X.shape[1], 256)
-        if self.units:  # a block's activations must fit too
-            max_rows = min(max_rows, max(ACTIVATIONS // self.units, 16))
+        max_rows = min(max_rows, block_rows(self.units))
         for m, run in groupby(self.rows.tolist()):
             end = node + len(list(run))
             while node < end:

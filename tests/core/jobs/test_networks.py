@@ -1,11 +1,13 @@
 """Jobs that train a network with an optimiser."""
 
+import tracemalloc
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss
 from sklearn.neural_network import MLPClassifier
@@ -162,3 +164,31 @@ def test_init_refuses_a_model_of_another_kind():
         gradmesh.simulate(BOWLS, init=replace(gradmesh.simulate(BOWLS), point=np.ones(7)))
     with pytest.raises(gradmesh.InputError, match="`init` is for networks"):
         gradmesh.simulate(**DIGITS | {"hidden": ()}, init=first)
+
+
+def test_a_warm_start_is_not_called_diverged_for_a_lucky_first_batch():
+    job = DIGITS | {"l2": 0, "split": "even"}
+    first = gradmesh.simulate(**job, epochs=4)
+    short = job | {"init": first, "iterations": 20, "batch": 2, "optimizer": "muon", "step": 1e-9}
+    losses = [gradmesh.simulate(**short, seed=seed).trace["objective"] for seed in range(8)]
+    assert any(loss[-1] > 2 * loss[0] for loss in losses)
+    with pytest.raises(gradmesh.ConvergenceError, match="diverged"):
+        gradmesh.simulate(**short | {"step": 50})
+
+
+@pytest.mark.parametrize("options", [{}, {"algorithm": "gt", "tol": 0, "step": 1e-4}], ids=str)
+def test_a_wide_network_never_holds_all_its_rows_activations(options):
+    rows = np.random.default_rng(0).normal(size=(12_000, 2))
+    tracemalloc.start()
+    job = {"hidden": 2000, "nodes": 2, "holdout": 0.5, "iterations": 1}
+    gradmesh.simulate((rows, rows[:, 0]), **job | options).predict(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6000 * 2000 * 8  # one array of the training rows' activations
+
+
+def test_a_wide_network_gives_the_same_from_sparse_rows_in_blocks():
+    rows = sparse.random_array((3000, 5), density=0.3, format="csr", rng=0)
+    job = {"hidden": 2000, "nodes": 2, "algorithm": "gt", "tol": 0, "step": 1e-4, "iterations": 1}
+    thin, full = (gradmesh.simulate((given, rows.sum(axis=1)), **job) for given in (rows, rows.toarray()))
+    assert_allclose(thin.predict(rows), full.predict(rows.toarray()), atol=1e-9)

@@ -36,6 +36,7 @@ class NetworkPlan:
     weight_decay: float
     clip: float  # the longest tracked gradient, or 0 for any
     check_every: int
+    slack: float  # a rise in the loss that is no sign of divergence, however low it began
     chosen: dict[str, Any]  # the options that would ask for this optimiser, compressor and warm-up
 
     def options(self) -> dict[str, Any]:
@@ -188,7 +189,8 @@ class NetworkTraining:
         if not math.isfinite(objective):
             s.status = "diverged"
         elif s.k == self.plan.iterations:
-            s.status = "diverged" if objective - s.first_loss > abs(s.first_loss) else "completed"
+            worse = objective - s.first_loss > max(abs(s.first_loss), self.plan.slack * self.f.unit**2)
+            s.status = "diverged" if worse else "completed"
 
 
 def check_cost(f: Objective, rows: list[int]) -> float:
