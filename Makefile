@@ -10,7 +10,7 @@ GENERATOR = grpcio-tools==1.66.2
 demo: .venv/installed
 	$(BIN)/gradmesh demo
 
-# The tests that start no process, and the doctests.
+# The short tests that start no process, and the doctests.
 quick: .venv/installed-test
 	$(BIN)/pytest --quick -n 2 --dist worksteal
 

@@ -1,6 +1,6 @@
-"""The quick tier, `pytest --quick`: every test and doctest that starts no process.
+"""The quick tier, `pytest --quick`: the tests and doctests that start no process, but for the longest.
 
-A test that starts one has the marker `processes`, or is in one of the two lists below.
+A test that starts one has the marker `processes`, or is in one of the first two lists below.
 """
 
 import _posixsubprocess
@@ -41,6 +41,28 @@ TESTS_WITH_PROCESSES = {
     "test_the_regressor_is_scikit_learns",
     "test_threads_and_a_running_loop_fit_at_once",
 }
+# These sweep many cases, and take a second or more each.
+LONG_TESTS = {
+    "test_a_missing_code_stops_the_job_until_it_is_declared",
+    "test_a_null_effect_is_found_in_one_run_of_twenty_with_a_confounder_missing",
+    "test_a_quick_subset_holds_and_is_drawn",
+    "test_a_slow_fixed_step_is_not_taken_for_a_swing",
+    "test_a_wide_network_never_holds_all_its_rows_activations",
+    "test_by_default_no_site_rebuilds_anyone",
+    "test_duckdb_never_changes_the_reading",
+    "test_each_fault_of_the_network_has_its_own_line",
+    "test_every_option_changes_the_result_or_is_refused",
+    "test_memory_is_bounded_in_jobs_and_in_links",
+    "test_no_false_alarm_stops_a_fit",
+    "test_past_the_hessian_limit_converged_is_still_right",
+    "test_random_jobs_converge_untuned_and_seldom_back_off",
+    "test_sparse_counts_beside_a_level_called_total_lose_no_row",
+    "test_stalled_readers_are_few_and_are_dropped",
+    "test_the_automatic_step_is_as_good_as_a_tuned_one_and_near_scikit_learn",
+    "test_the_automatic_step_is_near_the_best_fixed_one",
+    "test_the_meter_counts_what_is_sent_and_the_bits_do_not_follow_the_masks",
+    "test_the_verdict_and_the_columns_agree_with_a_linear_program",
+}
 # On first use, Matplotlib runs fc-list to find fonts and joblib runs lscpu to count cores.
 LIBRARY_PROBES = {"fc-list", "lscpu", "sysctl"}
 
@@ -50,7 +72,7 @@ if importlib.util.find_spec("torch") is None:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="run only the tests that start no process")
+    parser.addoption("--quick", action="store_true", help="run only the short tests that start no process")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -61,12 +83,15 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_collection_modifyitems(config, items):
     if config.option.quick:
-        config.hook.pytest_deselected(items=[item for item in items if starts_processes(item)])
-        items[:] = [item for item in items if not starts_processes(item)]
+        config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+        items[:] = [item for item in items if not is_left_out(item)]
 
 
-def starts_processes(item):
-    return item.get_closest_marker("processes") or item.name.partition("[")[0] in TESTS_WITH_PROCESSES
+def is_left_out(item):
+    return (
+        item.get_closest_marker("processes")
+        or item.name.partition("[")[0] in TESTS_WITH_PROCESSES | LONG_TESTS
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
