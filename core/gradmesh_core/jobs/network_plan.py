@@ -6,6 +6,7 @@ from gradmesh_core.errors import at_site
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.problem import Problem
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.measures import FORWARD_COST
 from gradmesh_core.methods.networks.compression import Compressor, Int8, LowRank
 from gradmesh_core.methods.networks.loop import NetworkPlan, check_cost
 from gradmesh_core.methods.networks.optimisers import OPTIMISERS
@@ -28,6 +29,7 @@ WEIGHT_DECAY = 0.01
 CLIP = 1.0
 WARM_SLACK = 0.1  # a trained model may have almost no loss on its first batch, by chance
 CHECKS = 12
+LAST_PASS_SHARE = 0.04  # of the training's work, up to which a model of a table is measured on all rows
 CHECK_SHARE = 0.08  # of the training's work, that checks may take
 
 
@@ -46,7 +48,9 @@ def network_plan(job: Job, problem: Problem) -> NetworkPlan:
     compress = problem.choice.compress
     compress = f"lowrank:{RANK}" if compress == "lowrank" else compress
     work = iterations * sum(min(batch, count) for count in rows) / len(rows)
-    checks = min(CHECKS, max(int(CHECK_SHARE * work / (check_cost(f, rows) or 1e-9)) - 1, 1))
+    last_pass = FORWARD_COST * sum(rows) / len(rows)
+    last_pass *= bool(problem.encoding) and last_pass <= LAST_PASS_SHARE * work
+    checks = min(CHECKS, max(int((CHECK_SHARE * work - last_pass) / (check_cost(f, rows) or 1e-9)) - 1, 1))
     step = spec.step if isinstance(spec.step, float) else kind.default_step * _narrowness(tensors)
     compressor = _compressor(compress, tensors, len(rows))
     lags = isinstance(compressor, LowRank) and compressor.factored
@@ -64,6 +68,7 @@ def network_plan(job: Job, problem: Problem) -> NetworkPlan:
         weight_decay=_given(spec.weight_decay, WEIGHT_DECAY),
         clip=_given(spec.clip, CLIP),
         check_every=spec.check_every or math.ceil(iterations / checks),
+        last_pass=last_pass,
         slack=WARM_SLACK if spec.init else 0.0,
         chosen=chosen,
     )

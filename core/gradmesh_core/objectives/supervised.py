@@ -48,6 +48,13 @@ class Supervised(Objective):
         values = (self.family.loss(s, block.y) * block.weight).sum(axis=(1, 2))
         return values, back(self.family.slope(s, block.y) * block.weight)
 
+    def values(self, x: Array) -> Array:
+        def value(block: Block) -> Array:
+            s, _ = self.scores(x[block.nodes], block)
+            return (self.family.loss(s, block.y) * block.weight).sum(axis=(1, 2))[:, None]
+
+        return self.design.total(value)[:, 0]
+
     def held_out(self, x: Array) -> Iterator[tuple[Array, Array]]:
         """The scores (c, m) and targets (m,) of the validation rows, a block at a time; first of none."""
         yield np.zeros((self.scores.shapes[-1][0], 0)), np.zeros(0)

@@ -36,6 +36,7 @@ class NetworkPlan:
     weight_decay: float
     clip: float  # the longest tracked gradient, or 0 for any
     check_every: int
+    last_pass: float  # the cost of measuring the answer on all rows, or 0 if that is left out
     slack: float  # a rise in the loss that is no sign of divergence, however low it began
     chosen: dict[str, Any]  # the options that would ask for this optimiser, compressor and warm-up
 
@@ -108,8 +109,14 @@ class NetworkTraining:
                 loss, y = yield from self._iterate(s, k)
                 losses += loss / (until - s.k)
             s.gradients += (until - s.k) * self.batch_cost + self.check_cost
+            s.gradients += plan.last_pass * (until == plan.iterations)
             s.k = until
             yield from self._check(s, losses, y)
+        if s.status == "completed" and plan.last_pass:
+            f = self.f
+            loss = yield Sum(f.values(np.broadcast_to(s.x, self.shape)), wide=True)
+            objective = (float(loss) / self.n + f.penalty.value(s.x)) * f.unit**2
+            s.measures = s.measures | {"objective": objective}
 
     def _iterate(self, s: NetworkState, k: int) -> Routine[tuple[Array, Array]]:
         """Returns each local node's loss on its batch, and the tracked gradient."""
