@@ -23,6 +23,8 @@ torch.manual_seed(seed)
 def tracks(sign):
     """A track is the frames of one sign. They are nearly alike, so a track is never divided."""
     names = sorted({path.name.partition("_")[0] for path in (folder / sign).glob("*.ppm")})
+    if not names:
+        sys.exit(f"there are no .ppm images in {folder / sign}")
     return [sorted((folder / sign).glob(f"{name}_*.ppm")) for name in rng.permutation(names)]
 
 
