@@ -1,6 +1,5 @@
 """The networks that a site helped to train, from which a later job may start. Each is a file of NumPy's."""
 
-import re
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -9,6 +8,7 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic, private_folder
+from gradmesh_core.jobs.options import DIGEST
 
 VERSION = 1
 KEPT = 20
@@ -35,6 +35,6 @@ class StoredModels:
             old.unlink()
 
     def _path(self, name: str) -> Path:
-        if not re.fullmatch("[0-9a-f]{64}", name):
+        if not DIGEST.fullmatch(name):
             raise InputError("a model's name must be a digest")
         return self._folder / f"{name}.npz"

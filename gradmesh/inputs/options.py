@@ -1,13 +1,13 @@
 """A job's options as a user gives them, with any files that they name read here, on the user's side."""
 
 import os
-import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.options import DIGEST
 from gradmesh_core.jobs.spec import Spec
 
 
@@ -50,7 +50,7 @@ def _with_model(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     from gradmesh_core.jobs.result import Result
     from gradmesh_core.jobs.warm_start import name_of, numbers_of
 
-    if isinstance(given, str | os.PathLike) and not re.fullmatch("[0-9a-f]{64}", os.fspath(given)):
+    if isinstance(given, str | os.PathLike) and not DIGEST.fullmatch(os.fspath(given)):
         given = Result.load(folder / given)
     if not isinstance(given, Result):
         return options

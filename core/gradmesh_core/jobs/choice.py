@@ -58,9 +58,14 @@ def has_own_start(spec: Spec) -> bool:
     return bool(spec.hidden or spec.objective not in (None, *FUNCTIONS))
 
 
+def is_hidden_or_large(spec: Spec, size: int) -> bool:
+    """Whether it counts as a network, whatever its tensors' shapes."""
+    return bool(spec.hidden or (spec.objective and size > NEWTON_SIZE))
+
+
 def choose(spec: Spec, size: int, rows: list[int], is_network: bool = False) -> Choice:
     """For a model of `size` parameters. An online objective has zeros for rows."""
-    is_network = is_network or bool(spec.hidden or (spec.objective and size > NEWTON_SIZE))
+    is_network = is_network or is_hidden_or_large(spec, size)
     if not (may_train_network(spec) and any(rows) and (is_network or asks_for_optimizer(spec))):
         return _talk_or_solver(spec, size, rows, is_network)
     automatic = spec.algorithm == "auto"
@@ -74,7 +79,7 @@ def choose(spec: Spec, size: int, rows: list[int], is_network: bool = False) -> 
 
 def choose_as_begun(spec: Spec, size: int, rows: list[int]) -> Choice:
     """For a network whose checkpoint is that of a gossip method, as 0.1.0 had no optimisers."""
-    return _talk_or_solver(spec, size, rows, bool(spec.hidden) or size > NEWTON_SIZE)
+    return _talk_or_solver(spec, size, rows, is_hidden_or_large(spec, size))
 
 
 def _talk_or_solver(spec: Spec, size: int, rows: list[int], is_network: bool) -> Choice:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 Parser: TypeAlias = Callable[[Any], Any]  # raises ValueError with what it expected
+DIGEST = re.compile("[0-9a-f]{64}")  # how a job names an earlier model
 
 
 def text(value: Any) -> str:
@@ -16,7 +17,7 @@ def text(value: Any) -> str:
 
 
 def digest(value: Any) -> str:
-    if not (isinstance(value, str) and re.fullmatch("[0-9a-f]{64}", value)):
+    if not (isinstance(value, str) and DIGEST.fullmatch(value)):
         raise ValueError("a model file")
     return value
 

@@ -12,7 +12,7 @@ import numpy as np
 from gradmesh_core import theory
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.graphs.mesh import Mesh
-from gradmesh_core.jobs.choice import NEWTON_SIZE
+from gradmesh_core.jobs.choice import is_hidden_or_large
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.network_plan import iterations_for, network_plan
 from gradmesh_core.jobs.problem import Problem
@@ -121,7 +121,7 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
 def _is_network(spec: Spec, f: Objective) -> bool:
     """A small model with only one matrix is a linear one."""
     matrices = sum(len(shape) > 1 for shape in f.shapes)
-    return bool(spec.hidden or matrices > 1 or (spec.objective and len(f.start) > NEWTON_SIZE))
+    return matrices > 1 or is_hidden_or_large(spec, len(f.start))
 
 
 def _rule(spec: Spec, name: str, rule: rules.Rule[Any], local_steps: int) -> rules.Rule[Any]:

@@ -119,19 +119,23 @@ def _filled_table(f: Objective, x: Array) -> Array:
     return table
 
 
-class SvrgState(Struct, tag=True):
-    snapshot: Array
-    snapshot_gradient: Array
-
-
-class Svrg(Estimator[SvrgState]):
-    """v = ∇f_s(x) − ∇f_s(snapshot) + ∇f(snapshot), with a new snapshot every T. Johnson and Zhang, 2013."""
+class InnerLoop(Estimator[S]):
+    """It takes a full gradient every T estimates, and two on one sample for each of the others."""
 
     needs_rows = True
     settings = ("batch", "inner")
 
     def cost(self, shard: float, batch: float, inner: int) -> float:
         return (shard + 2 * batch * (inner - 1)) / inner
+
+
+class SvrgState(Struct, tag=True):
+    snapshot: Array
+    snapshot_gradient: Array
+
+
+class Svrg(InnerLoop[SvrgState]):
+    """v = ∇f_s(x) − ∇f_s(snapshot) + ∇f(snapshot), with a new snapshot every T. Johnson and Zhang, 2013."""
 
     def init(self, grad: Oracle, x: Array) -> tuple[Array, SvrgState]:
         v = grad(x)
@@ -153,14 +157,8 @@ class RecursiveState(Struct, tag=True):
     v: Array
 
 
-class Sarah(Estimator[RecursiveState]):
+class Sarah(InnerLoop[RecursiveState]):
     """v⁺ = v + ∇f_s(x⁺) − ∇f_s(x), on the same rows; the full gradient every T. Nguyen et al., 2017."""
-
-    needs_rows = True
-    settings = ("batch", "inner")
-
-    def cost(self, shard: float, batch: float, inner: int) -> float:
-        return (shard + 2 * batch * (inner - 1)) / inner
 
     def init(self, grad: Oracle, x: Array) -> tuple[Array, RecursiveState]:
         v = grad(x)
