@@ -8,6 +8,7 @@ from typing import Any
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import FAMILIES
+from gradmesh_core.jobs.link_options import bit_rate, by_site, seconds
 from gradmesh_core.jobs.options import (
     Parser,
     choice,
@@ -33,6 +34,7 @@ RUN = "stopping and recovery"
 LOCAL = "sites on this machine"
 KINDS = ("fit",)  # of job; `kinds.py` has what each runs
 POSITIVE = number(0, above=True)
+SHARE = number(0, 1.0000001, above=True)
 
 
 def _option(default: Any, parse: Parser, group: str, metavar: str, help: str) -> Any:
@@ -87,15 +89,16 @@ class Spec:
     spread: float = _option(1.0, number(0), MODEL, "X", "how far the sites' test functions differ")
 
     algorithm: str = _option("auto", text, METHOD, "NAME",
-        "newton, lbfgs, gt, gt-dsgd, gt-saga, gt-svrg, gt-sarah, gt-hsgd, dgd, dsgd, fedavg, local, "
-        "or a plug-in")
+        "newton, lbfgs, gt, gt-dsgd, gt-saga, gt-svrg, gt-sarah, gt-hsgd, push-pull, exact-diffusion, dgd, "
+        "dsgd, fedavg, local, or a plug-in")
     epochs: float | None = _option(None, POSITIVE, METHOD, "E",
         "passes over the rows, as a mean over the sites (default for a network: 10, or more on few rows)")
     optimizer: str = _option("auto", choice("auto", "sgd", "adamw", "muon"), METHOD, "NAME",
         "what turns gt-dsgd's tracked gradient into a step: sgd, adamw or muon (default for a network: muon)")
     compress: str = _option("auto",
-        choice("auto", "none", "lowrank", "int8", counted={"lowrank": whole(1, 4096)}), METHOD, "NAME",
-        "none, lowrank[:RANK] or int8, with error feedback (default for a network: lowrank:16)")
+        choice("auto", "none", "lowrank", "int8", "randk", "topk",
+               counted={"lowrank": whole(1, 4096), "randk": SHARE, "topk": SHARE}), METHOD, "NAME",
+        "randk:F or topk:F for gossip; for a network none, lowrank[:RANK] or int8 (its default: lowrank:16)")
     warmup: float | None = _option(None, number(0, 1), METHOD, "F",
         "the share of an optimizer's run in which the step rises; it then falls to 0 (default: 0.1)")
     weight_decay: float | None = _option(None, number(0), METHOD, "W",
@@ -113,7 +116,7 @@ class Spec:
         "steps between full gradients in gt-svrg and gt-sarah (default: about rows/batch)")
     inner_end: str = _option("last", choice("last", "average"), METHOD, "RULE",
         "where an inner loop ends: its last iterate, or the average")
-    beta: float | None = _option(None, number(0, 1.0000001, above=True), METHOD, "B",
+    beta: float | None = _option(None, SHARE, METHOD, "B",
         "gt-hsgd's weight on the fresh gradient (default: batch/rows)")
     momentum: float | None = _option(None, number(0, 1), METHOD, "M",
         "heavy-ball momentum on the gradient estimate (default: none, but gt's automatic step may add it)")
@@ -130,6 +133,12 @@ class Spec:
         NETWORK, "NAME", "metropolis, lazy-metropolis, laplacian or sinkhorn")
     mixing: str = _option("auto", choice("auto", "plain", "chebyshev", counted={"chebyshev": whole(1, 1000)}),
         NETWORK, "NAME", "plain, or chebyshev[:K] for K accelerated exchanges in place of each one")
+    link_loss: float = _option(0.0, number(0, 1), NETWORK, "P",
+        "the chance that a link carries nothing in a round of gossip")
+    latency: Mapping[str, float] = _option({}, by_site(seconds), NETWORK, "S,SITE=S",
+        "simulated: the time that a message takes one way, such as 0.02 or 20ms")
+    bandwidth: Mapping[str, float] = _option({}, by_site(bit_rate), NETWORK, "BITS,SITE=BITS",
+        "simulated: the bits a second that a site can send, and receive, such as 1e8 or 100M")
 
     tol: float | None = _option(None, number(0), RUN, "T",
         "stop at this accuracy (default: 1e-10; 1e-8 for newton and lbfgs); 0 runs exactly K iterations")

@@ -16,12 +16,34 @@ T = TypeVar("T")
 
 
 class Mix:
-    """One round with the neighbours. The answer is Wa for one array a, and a tuple for several."""
+    """One round with the neighbours. The answer is Wa for one array a, and a tuple for several.
 
-    __slots__ = ("arrays",)
+    `matrix` says which of the graph's weights W is, for all the arrays or for each: the `doubly`
+    stochastic ones, or those whose every `row` or every `column` adds up to 1. `compress` names a
+    compressor in place of the job's; the gossip loop turns such a Mix into the messages that are sent.
+    """
 
-    def __init__(self, *arrays: Array) -> None:
+    __slots__ = ("arrays", "compress", "matrix")
+
+    def __init__(
+        self, *arrays: Array, matrix: str | tuple[str, ...] = "doubly", compress: Any = None
+    ) -> None:
         self.arrays = arrays
+        self.matrix = matrix
+        self.compress = compress
+
+
+@dataclass(frozen=True)
+class SparseMix:
+    """A Mix of vectors that are zero but for `values` at `indices`, which each node chooses for itself.
+
+    The answer is dense, with `size` columns. No mask can hide such a message.
+    """
+
+    values: Array
+    indices: Array
+    size: int
+    matrix: str = "doubly"
 
 
 class Sum:
@@ -97,7 +119,7 @@ class Check:
     checkpoint: Any = None  # the whole job's, to resume from; the gate adds it
 
 
-Request: TypeAlias = Mix | Sum | AllReduce | Gather | Check
+Request: TypeAlias = Mix | SparseMix | Sum | AllReduce | Gather | Check
 Routine: TypeAlias = Generator[Request, Any, T]
 
 
