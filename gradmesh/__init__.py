@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gradmesh_core.methods.gossip.node import Node
     from gradmesh_core.objectives.user_code import LocalObjective
     from gradmesh_core.protocol.records import State
-    from gradmesh_core.protocol.requests import Mix, Sum
+    from gradmesh_core.protocol.requests import Mix, SparseMix, Sum
 else:  # hidden from type checkers, so that they still catch a misspelt name
 
     def __getattr__(name):
@@ -37,8 +37,8 @@ else:  # hidden from type checkers, so that they still catch a misspelt name
 
 __all__ = [
     "Client", "ConvergenceError", "FederatedClassifier", "FederatedRegressor", "GradmeshError", "InputError",
-    "LocalObjective", "Mix", "NetworkError", "Node", "Result", "State", "Sum", "Sweep", "__version__", "fit",
-    "load", "simulate", "sweep",
+    "LocalObjective", "Mix", "NetworkError", "Node", "Result", "SparseMix", "State", "Sum", "Sweep",
+    "__version__", "fit", "load", "simulate", "sweep",
 ]  # fmt: skip
 _NAMES_BY_MODULE = {
     "gradmesh.api": ["fit", "load", "simulate"],
@@ -51,5 +51,5 @@ _NAMES_BY_MODULE = {
     "gradmesh_core.methods.gossip.node": ["Node"],
     "gradmesh_core.objectives.user_code": ["LocalObjective"],
     "gradmesh_core.protocol.records": ["State"],
-    "gradmesh_core.protocol.requests": ["Mix", "Sum"],
+    "gradmesh_core.protocol.requests": ["Mix", "SparseMix", "Sum"],
 }

@@ -98,7 +98,7 @@ def _result(job: Job, plan: Plan, trained: GossipState | SolverState | NetworkSt
         disagreement=trained.measures["agreement_error"] ** 0.5,
         network={"topology": mesh.topology, "weights": mesh.weights, "lambda": mesh.lam},
         settings=settings,
-        notes=[*problem.notes, *plan.notes],
+        notes=[*problem.notes, *plan.notes, *_plugin_notes(plan, trained)],
         warnings=list(problem.warnings),
         history=job.state.trace,
         job={"version": VERSION, "options": resolved_options(job, plan)},
@@ -106,6 +106,17 @@ def _result(job: Job, plan: Plan, trained: GossipState | SolverState | NetworkSt
         class_rows=problem.class_rows,
         validation=trained.validation if isinstance(trained, NetworkState) else [],
     )
+
+
+def _plugin_notes(plan: Plan, trained: GossipState | SolverState | NetworkState) -> list[str]:
+    """Nothing is known of a plug-in's limit, so only the last check can tell where it ended."""
+    f = plan.problem.f
+    if not (isinstance(plan.method, GossipPlan) and plan.method.rule.is_plugin):
+        return []
+    norm = trained.measures["stationary_gap"] ** 0.5
+    if trained.status != "completed" or norm / f.unit / f.scale < np.finfo(f.start.dtype).eps ** 0.5:
+        return []
+    return [f"this is not the pooled fit: {plan.problem.choice.algorithm} ended where ‖∇F‖ = {norm:.2g}"]
 
 
 def _assess(job: Job, problem: Problem, trained: Trained, result: Result) -> Routine[Result]:
@@ -148,5 +159,7 @@ def _failure(job: Job, result: Result) -> str:
         remedy += ", or change " + option("step")
     if not job.spec.standardize and result.algorithm in GOSSIP:
         remedy += ", or leave out " + option("standardize", off=True)
+    if result.algorithm not in (*GOSSIP, *SOLVERS):
+        remedy += "; if it has no exact limit, give " + option("tol") + " 0 and " + option("iterations")
     fault = f"{result.algorithm} did not converge in {result.iterations:,} iterations"
     return f"{fault} (‖∇F‖ = {result.gradient_norm:.2g}); " + remedy

@@ -23,6 +23,8 @@ from gradmesh_core.methods.gossip import mixing, rules
 from gradmesh_core.methods.gossip.adaptive import AdaptiveStep
 from gradmesh_core.methods.gossip.checks import CheckBudget
 from gradmesh_core.methods.gossip.estimators import Estimator, Full, Stochastic
+from gradmesh_core.methods.gossip.held_step import HeldNetworkStep, HeldStep
+from gradmesh_core.methods.gossip.mixer import Mixer
 from gradmesh_core.methods.gossip.network_step import FADING, NetworkStep
 from gradmesh_core.methods.gossip.optimisers import HeavyBall, Plain
 from gradmesh_core.methods.gossip.plan import GossipPlan, Sampling
@@ -57,7 +59,7 @@ def resolve(job: Job, problem: Problem) -> Plan:
     notes = []
     if job.mesh.n == 1 and name in GOSSIP:
         notes.append(f"on one site, {name} is centralized {GOSSIP[name].centralized}")
-    elif not method.stopping.exact and (method.estimator.noisy or not method.rule.tracks):
+    elif name in GOSSIP and not method.stopping.exact and (method.estimator.noisy or not method.rule.tracks):
         why = "its gradients are noisy" if method.rule.tracks else "it has no tracking"
         notes.append(f"this is not the pooled fit: {name} stops short of it, as {why}")
     return Plan(problem, method, notes)
@@ -69,10 +71,11 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
     rows = problem.rows
     noise = f.noise if spec.noise is None else spec.noise
     online = noise is not None or f.rows is None
+    mixer = _mixer(job, name)
     if name in GOSSIP:
         recipe = GOSSIP[name]
     else:
-        rule = plugin_rule(name, job.methods[name], job.local_sites)
+        rule = plugin_rule(name, job.methods[name], job.local_sites, spec.seed, mixer)
         if spec.l1 and job.saved is None:
             rule = needing_settle(name, rule)
         recipe = Recipe(Stochastic() if spec.batch or online else Full(), rule, name, has_theorem=True)
@@ -92,8 +95,7 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
     if problem.encoding and estimator.samples and not online:
         with at_site(listed(job.local_sites)):
             job.policy.check_batch(sampling.batch)
-    order = mixing.chebyshev_order(spec.mixing, job.mesh)
-    mesh = mixing.as_mixed(job.mesh, order)
+    mesh = mixing.as_mixed(job.mesh, mixer.chebyshev_order)
     if spec.epochs and not online:
         iterations = iterations_for(spec.epochs / local_steps, sampling.batch, rows)
         spec = replace(spec, iterations=iterations, tol=spec.tol or 0.0)
@@ -112,10 +114,15 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
         sampling=sampling,
         local_steps=local_steps,
         averages=spec.inner_end == "average" and "inner" in estimator.settings,
-        chebyshev_order=order,
+        mixer=mixer,
         check_every=spec.check_every,
         budget=budget,
     )
+
+
+def _mixer(job: Job, name: str) -> Mixer:
+    order = mixing.chebyshev_order(job.spec.mixing, job.mesh)
+    return Mixer(None, name not in GOSSIP, order, job.mesh.lam)
 
 
 def _is_network(spec: Spec, f: Objective) -> bool:
@@ -170,7 +177,7 @@ def _stopping(
     spec: Spec, estimator: Estimator[Any], rule: rules.Rule[Any], sampling: Sampling, mesh: Mesh, f: Objective
 ) -> StoppingRule:
     noisy = estimator.noisy and sampling.noise != 0
-    exact = not noisy and (rule.tracks or mesh.n == 1)
+    exact = not noisy and (rule.tracks or rule.is_plugin or mesh.n == 1)
     eps = float(np.finfo(f.start.dtype).eps)
     return StoppingRule(
         iterations=spec.iterations or (200_000 if exact else min(max(2_000, 10 * sampling.epoch), 20_000)),
@@ -183,6 +190,7 @@ def _stopping(
         memory=max(10, sampling.epoch if estimator.samples else 1, 1 / (1 - mesh.lam)),
         scale=f.scale,
         eps=eps,
+        limit_is_unknown=rule.is_plugin,
     )
 
 
@@ -210,7 +218,8 @@ def _steps(
 ) -> StepRule[Any]:
     name, _, gamma = spec.schedule.partition(":")
     if name == "auto":
-        name = "fade" if stopping.adaptive and stopping.noisy else "constant"
+        fade = "stages" if recipe.rule.is_plugin else "fade"
+        name = fade if stopping.adaptive and stopping.noisy else "constant"
     K = stopping.iterations
     offset = float(gamma or (K / 10 if stopping.adaptive else 1))
     schedule = Schedule(name, offset, K, math.sqrt(mesh.n / K), FADING if network else 1.0)
@@ -233,6 +242,8 @@ def _steps(
     # Nodes' minibatches are steep in different directions, so their average bears a larger step.
     risks_more = f.tolerates_large_steps and (mesh.symmetric or rule.sums)
     kind = NetworkStep if network and recipe.estimator.samples else AdaptiveStep
+    if rule.is_plugin:
+        kind = HeldNetworkStep if kind is NetworkStep else HeldStep
     return kind(
         f,
         schedule,
@@ -240,7 +251,7 @@ def _steps(
         edge=theory.stable_step(rule.form, mesh.spectrum) if rule.mixes else 2.0,
         spectral_gap=1 - max((real for real, _ in mesh.spectrum), default=0.0),
         local_steps=recipe.local_steps,
-        exact=stopping.exact,
+        exact=stopping.exact and not rule.is_plugin,
         noisy=stopping.noisy,
         long_strides=long_strides,
         adds_momentum=long_strides and spec.momentum is None and recipe.local_steps == 1,

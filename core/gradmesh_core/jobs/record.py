@@ -46,7 +46,7 @@ def _method(spec: Spec, plan: Plan) -> dict[str, Any]:
         return found | method.options() | {"epochs": None}
     if not isinstance(method, GossipPlan):
         return found | {"tol": method.tol, "iterations": method.iterations}
-    order = method.chebyshev_order
+    order = method.mixer.chebyshev_order
     found |= {
         "epochs": None,
         "local_steps": method.local_steps,

@@ -29,6 +29,7 @@ class AdaptiveState(StepState, kw_only=True):
     mu: float = 0.0  # F's flattest curvature
     damping: float = 1.0  # the share of the safe step that is taken; it halves when the run goes badly
     passed_a_check: bool = False  # since the method last started
+    started: int = 0  # the iteration at which a plug-in last started
     probe: Array | None = None  # each local node's steepest direction, where the power method resumes
 
 

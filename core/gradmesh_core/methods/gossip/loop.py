@@ -13,7 +13,6 @@ from msgspec import Struct
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.graphs.mesh import Mesh
-from gradmesh_core.methods.gossip import mixing
 from gradmesh_core.methods.gossip.adaptive import AdaptiveState
 from gradmesh_core.methods.gossip.curvature import Curvature
 from gradmesh_core.methods.gossip.evaluation import Evaluation
@@ -24,7 +23,7 @@ from gradmesh_core.methods.gossip.plugin import PluginState
 from gradmesh_core.methods.gossip.rules import CorrectionState, Iterate, TrackingState
 from gradmesh_core.methods.gossip.sampling import Sampler
 from gradmesh_core.methods.gossip.steps import Secant, StepState, TheoryState
-from gradmesh_core.methods.gossip.stopping import FINAL, History, Reading, Verdict
+from gradmesh_core.methods.gossip.stopping import FINAL, History, Progress, Reading, Verdict
 from gradmesh_core.methods.measures import Status, measures
 from gradmesh_core.objectives.base import Objective
 from gradmesh_core.protocol.requests import Check, Routine, Sum
@@ -65,7 +64,7 @@ class Gossip:
         self.plan = plan
         self.f = f
         self.mesh = mesh
-        self.local_count = len(local_nodes)
+        self.local_nodes = local_nodes
         sampling = plan.sampling
         self.sampler = Sampler(f, local_nodes, sampling.seed, sampling.batch, sampling.noise)
         self.evaluation = Evaluation(plan, f, local_nodes)
@@ -89,10 +88,7 @@ class Gossip:
             for k in range(s.k, until):
                 node.step = plan.steps.schedule.at(s.steps, k) / (1 - node.momentum)
                 before = s.rule.x
-                iteration = plan.rule.update(s.rule, node)
-                if plan.chebyshev_order > 1:
-                    iteration = mixing.accelerated(iteration, self.mesh.lam, plan.chebyshev_order)
-                yield from iteration
+                yield from plan.mixer(plan.rule.update(s.rule, node), s.node.references, k)
                 s.node.k += 1
             s.k = until
             yield from self._check(s, before)
@@ -109,13 +105,14 @@ class Gossip:
             estimator=plan.estimator,
             optimiser=plan.optimiser,
             nodes=self.mesh.n,
+            index=np.array(self.local_nodes),
             local_steps=plan.local_steps,
             averages=plan.averages,
             momentum=s.steps.momentum,
         )
 
     def _at_every_node(self, x: Array) -> Array:
-        return np.tile(x, (self.local_count, 1))
+        return np.tile(x, (len(self.local_nodes), 1))
 
     def _iterations_to_next_check(self, s: GossipState) -> int:
         """A check costs a few full gradients and rounds, so checks grow rarer as the run grows longer."""
@@ -167,6 +164,8 @@ class Gossip:
             done = s.node.oracle
             s.rule = Iterate(self._at_every_node(restart))
             s.node = NodeState(oracle=OracleState(0, done.first_draw + done.calls, done.gradients))
+            if s.root:  # a fresh start has records of its own to set
+                s.root.history.progress = Progress(since=s.k)
         extras = {"step": steps.schedule.at(s.steps, s.k), "gradients": s.node.oracle.gradients}
         yield Check(s.k, s.status is not None, s.measures | extras, s)
 

@@ -7,11 +7,15 @@ from typing import Any, TypeAlias
 from msgspec import Struct, field
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.errors import InputError
+from gradmesh_core.methods.gossip.compression import Reference
 from gradmesh_core.methods.gossip.estimators import Estimator, EstimatorState
 from gradmesh_core.methods.gossip.optimisers import Optimiser, OptimiserState
 from gradmesh_core.methods.gossip.oracle import Oracle, OracleState
+from gradmesh_core.objectives.base import Sample
 from gradmesh_core.protocol.records import State
 from gradmesh_core.protocol.requests import Routine
+from gradmesh_core.wording import option
 
 
 class NodeState(Struct):
@@ -20,6 +24,7 @@ class NodeState(Struct):
     estimator: EstimatorState = None
     optimiser: OptimiserState = None
     inner_total: Array | None = None  # of this inner loop's iterates, if it ends at their average
+    references: dict[str, Reference] = {}  # the mixer's, for each array whose differences it compresses
 
 
 @dataclass
@@ -31,13 +36,28 @@ class Node:
     estimator: Estimator[Any]
     optimiser: Optimiser[Any]
     nodes: int  # n, in the whole network
+    index: Array  # (h,): each local node's number, from 0 to n − 1
     local_steps: int
     averages: bool  # whether an inner loop ends at its average
     momentum: float  # this iteration's β
     step: float = 0.0  # this iteration's; with momentum, a/(1 − β)
 
-    def gradient(self, x: Array) -> Array:
-        """The job's estimate of each node's own gradient at x, with any momentum."""
+    def sample(self) -> Sample:
+        """A new minibatch or measurement at each node, to take gradients on at any number of points."""
+        if not self.estimator.samples:
+            raise InputError("`node.sample` needs the size of a minibatch; give " + option("batch"))
+        sample = self.oracle.draw()
+        self.state.oracle.first_draw += 1
+        return sample
+
+    def full_gradient(self, x: Array) -> Array:
+        """∇f(x), even if the job samples."""
+        return self.oracle(x)
+
+    def gradient(self, x: Array, sample: Sample | None = None) -> Array:
+        """The job's estimate of each node's own gradient at x, with any momentum. Or, plainly, ∇f_s(x)."""
+        if sample is not None:
+            return self.oracle(x, sample)
         s = self.state
         if s.oracle.calls == 0:
             v, s.estimator = self.estimator.init(self.oracle, x)

@@ -11,7 +11,7 @@ from gradmesh_core.objectives.base import Objective, Sample
 
 class OracleState(Struct):
     calls: int = 0  # estimates made since the method last started
-    first_draw: int = 0  # the number of its first sample; one that starts over never draws a sample again
+    first_draw: int = 0  # samples drawn before the method last started, or apart from its estimates
     gradients: float = 0.0  # component gradients computed in the whole run, as a mean over the nodes
 
 

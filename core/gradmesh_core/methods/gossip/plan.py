@@ -5,6 +5,7 @@ from typing import Any
 
 from gradmesh_core.methods.gossip.checks import CheckBudget
 from gradmesh_core.methods.gossip.estimators import Estimator
+from gradmesh_core.methods.gossip.mixer import Mixer
 from gradmesh_core.methods.gossip.optimisers import Optimiser
 from gradmesh_core.methods.gossip.rules import Rule
 from gradmesh_core.methods.gossip.steps import StepRule
@@ -33,7 +34,7 @@ class GossipPlan:
     sampling: Sampling
     local_steps: int
     averages: bool  # whether an inner loop ends at its average
-    chebyshev_order: int  # 1 for plain mixing
+    mixer: Mixer
     check_every: int | None
     budget: CheckBudget | None  # a network's, whose checks also count as its work
 

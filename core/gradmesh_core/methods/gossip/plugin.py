@@ -8,11 +8,13 @@ from msgspec import field
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
+from gradmesh_core.methods.gossip.mixer import Mixer
 from gradmesh_core.methods.gossip.node import Method, Node
+from gradmesh_core.methods.gossip.plugin_requests import PluginRequests
 from gradmesh_core.methods.gossip.rules import Iterate, Rule
 from gradmesh_core.objectives.user_code import plug_in
 from gradmesh_core.protocol.records import State
-from gradmesh_core.protocol.requests import Mix, Routine, Sum, intercept
+from gradmesh_core.protocol.requests import Routine, intercept
 from gradmesh_core.wording import listed
 
 
@@ -27,23 +29,10 @@ class PluginState(Iterate):
         return y if isinstance(y, np.ndarray) and y.shape == self.x.shape else None
 
 
-def plugin_rule(name: str, method: Method, sites: list[str]) -> Rule[PluginState]:
-    """`sites` are the local ones, for errors to name. Steps and stopping treat the rule as tracking."""
+def plugin_rule(name: str, method: Method, sites: list[str], seed: int, mixer: Mixer) -> Rule[PluginState]:
+    """`sites` are the local ones, for errors to name. Its automatic step is that of the form semi-atc."""
     what = f"site {listed(sites, 3)}: the method {name}"
-
-    def checked(request: Any) -> Routine[Any]:
-        if not isinstance(request, Mix | Sum):
-            raise InputError(f"{what} yielded {type(request).__name__}; it may yield only Mix and Sum")
-        for array in request.arrays or [None]:
-            if (
-                not isinstance(array, np.ndarray)
-                or array.shape[:1] != (len(sites),)
-                or array.dtype.kind != "f"
-            ):
-                raise InputError(f"{what} must send float arrays with one row for each node, as s.x has")
-        if isinstance(request, Sum) and request.then is not None:
-            request.then = plug_in(what)(request.then)
-        return (yield request)
+    requests = PluginRequests(what, len(sites), seed, mixer.chebyshev_order > 1, False)
 
     def update(state: PluginState, node: Node) -> Routine[None]:
         s = State(**state.variables, x=state.x, k=node.state.k)
@@ -52,7 +41,7 @@ def plugin_rule(name: str, method: Method, sites: list[str]) -> Rule[PluginState
             iteration = method(s, node)
             if not isinstance(iteration, Generator):
                 raise InputError(f"{what} must be a generator that yields Mix or Sum")
-            yield from intercept(iteration, object, checked)
+            yield from intercept(iteration, object, requests.checked)
         if not isinstance(s.x, np.ndarray) or s.x.shape != state.x.shape:
             raise InputError(f"{what} left s.x with shape {np.shape(s.x)}, not {state.x.shape}")
         state.x = s.x.astype(state.x.dtype, copy=False)  # a Sum's totals are always float64
@@ -61,4 +50,4 @@ def plugin_rule(name: str, method: Method, sites: list[str]) -> Rule[PluginState
             where = listed([sites[i] for i in with_nan], 3)
             raise InputError(f"site {where}: the method {name} left NaN in s.x at its first iteration")
 
-    return Rule("semi-atc", lambda x, node: PluginState(x), update, tracks=True)
+    return Rule("semi-atc", lambda x, node: PluginState(x), update, is_plugin=True)

@@ -47,6 +47,7 @@ class Rule(Generic[S]):
     mixes: bool = True  # it talks to neighbours
     sums: bool = False  # it takes the exact average of all nodes instead
     tracks: bool = False  # with exact gradients, its limit is a stationary point of F
+    is_plugin: bool = False  # so nothing is known of its limit
     stable_with_momentum: bool = False  # so the adaptive step may add some
     with_local_steps: "Rule[Any] | None" = None  # the rule that takes its place then
 

@@ -37,7 +37,7 @@ S = TypeVar("S", bound=StepState)
 
 @dataclass(frozen=True)
 class Schedule:
-    name: str  # constant, decay, sqrt or fade
+    name: str  # constant, decay, sqrt, fade, or stages: a fade that the step rule applies, at checks
     gamma: float
     iterations: int  # K
     sqrt_factor: float  # √(n/K)
@@ -47,8 +47,11 @@ class Schedule:
         if self.name == "decay":
             return s.size / (k + s.gamma)
         if self.name == "fade":  # a straight line to zero leaves the last iterate the least noise
-            return s.size * min((1 - k / self.iterations) / self.fading, 1)
+            return s.size * self.faded(k)
         return s.size * self.sqrt_factor if self.name == "sqrt" else s.size
+
+    def faded(self, k: int) -> float:
+        return min((1 - k / self.iterations) / self.fading, 1)
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class StepRule(ABC, Generic[S]):
     def update(self, s: S, verdict: Verdict, curvature: Curvature, x: Array, k: int) -> Array | None:
         """Take in a check at the average point x, k iterations after the method last started.
 
-        Returns the point from which to start again, if the verdict is `restart`.
+        Returns the point from which to start again, if the method must.
         """
         return None
 

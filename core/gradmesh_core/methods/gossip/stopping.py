@@ -84,6 +84,7 @@ class Progress(Struct):
     idle_checks: int = 0  # since then
     best_error: float | None = None
     forecast: tuple[int, float] | None = None  # the iteration and best error at the last forecast
+    least_motion: float | None = None  # kept only where the limit is unknown
 
 
 class History(Struct):
@@ -104,6 +105,14 @@ def _set_back(history: History, objective: float) -> bool:
     return objective - history.best_objective > max((first - history.best_objective) / 2, abs(first) / 10)
 
 
+def _slows(progress: Progress, motion: float) -> bool:
+    """Whether the nodes move less than ever, as they do on the way to any limit. It keeps the record."""
+    if progress.least_motion is not None and motion >= (1 - 1e-4) * progress.least_motion:
+        return False
+    progress.least_motion = motion
+    return True
+
+
 @dataclass(frozen=True)
 class StoppingRule:
     iterations: int
@@ -116,6 +125,7 @@ class StoppingRule:
     memory: float  # iterations in which samples cover a shard and news crosses the network
     scale: float  # the objective's natural size
     eps: float  # of the parameters' type
+    limit_is_unknown: bool = False  # `exact` is only a hope: the method may come to rest anywhere
     wary: bool = False  # it takes a network's setback for a blow-up
     gradient_tol: float | None = None  # takes the place of `tol` for the gradient, once that proved too large
 
@@ -148,7 +158,8 @@ class StoppingRule:
 
         progress = history.progress
         if k > 0:  # a healthy run drives its error to zero or, with no tracking, only its motion
-            self._note_progress(history, k, objective, error if self.exact else motion)
+            settling = self.limit_is_unknown and _slows(progress, motion)
+            self._note_progress(history, k, objective, error if self.exact else motion, settling)
         better = objective < history.best_objective
         history.best_objective = min(objective, history.best_objective)
         memory = max(self.memory, 1 / (1 - momentum))
@@ -161,27 +172,32 @@ class StoppingRule:
         gave_back = objective - history.best_objective > gain / 10 > 0
         off_best = error > (progress.best_error or math.inf)
         must_converge = self.exact and self.tol > 0
+        moving = motion > self.eps**0.4
+        at_rest = self.limit_is_unknown and not moving  # at its own limit, which is no fault of the step
+        known_exact = self.exact and not self.limit_is_unknown
         return Evidence(
             may_back_off=may_back_off,
-            stalled=idle(*SHORT_STALL),
+            stalled=idle(*SHORT_STALL) and not at_rest,
             stuck=idle(*LONG_STALL) and (last or self.tol > 0),
-            moving=motion > self.eps**0.4,
-            worse=self.exact and rise > 0,
-            relapsed=self.exact and gave_back and off_best and k > LONG_STALL[1] * memory,
+            moving=moving,
+            worse=known_exact and rise > 0,
+            relapsed=known_exact and gave_back and off_best and k > LONG_STALL[1] * memory,
             must_converge=must_converge,
             last=last,
             too_slow=must_converge and self.may_give_up and self._too_slow(progress, k),
             better=better,
         )
 
-    def _note_progress(self, history: History, k: int, objective: float, error: float) -> None:
+    def _note_progress(
+        self, history: History, k: int, objective: float, error: float, settling: bool
+    ) -> None:
         progress = history.progress
         record = progress.best_error is None or error < (1 - 1e-4) * progress.best_error
         if record:
             progress.best_error = error
         at_rounding = error < 1e4 * self.eps  # where no more records can be set
         fell = objective < history.best_objective - 1e-7 * abs(history.best_objective)
-        if record or at_rounding or fell:
+        if record or at_rounding or fell or settling:
             progress.since = k
             progress.idle_checks = 0
         else:

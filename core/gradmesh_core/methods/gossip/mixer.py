@@ -1,0 +1,48 @@
+"""Between a method and the network: what is sent for each Mix that an iteration asks for."""
+
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from gradmesh_core.methods.gossip import mixing
+from gradmesh_core.methods.gossip.compression import Compressor, Message, Reference
+from gradmesh_core.protocol.requests import Mix, Routine, intercept
+
+
+@dataclass(frozen=True)
+class Mixer:
+    compressor: Compressor | None = None  # the job's
+    compresses: bool = False  # the job does, or its method may
+    chebyshev_order: int = 1  # 1 for plain mixing
+    lam: float = 0.0
+
+    def __call__(
+        self, iteration: Routine[None], references: dict[str, Reference], turn: int
+    ) -> Routine[None]:
+        """The same iteration, as the network sees it. Plain mixing on a fixed graph leaves it as it is."""
+        if self.compresses:
+            iteration = self._compressed(iteration, references, turn)
+        if self.chebyshev_order > 1:
+            iteration = mixing.accelerated(iteration, self.lam, self.chebyshev_order)
+        return iteration
+
+    def _compressed(
+        self, iteration: Routine[None], references: dict[str, Reference], turn: int
+    ) -> Routine[None]:
+        positions = count()
+
+        def mix(request: Mix) -> Routine[Any]:
+            compressor = self.compressor if request.compress is None else request.compress
+            arrays = request.arrays
+            if not isinstance(compressor, Compressor):
+                return (yield Mix(*arrays, matrix=request.matrix))
+            matrices = [request.matrix] * len(arrays) if isinstance(request.matrix, str) else request.matrix
+            messages = [
+                Message(z.reshape(len(z), -1), matrix, f"{next(positions)} {matrix} {z[0].size} {z.dtype}")
+                for z, matrix in zip(arrays, matrices, strict=True)
+            ]
+            mixed = yield from compressor.mix(messages, references, turn)
+            answer = tuple(new.reshape(z.shape) for new, z in zip(mixed, arrays, strict=True))
+            return answer[0] if len(answer) == 1 else answer
+
+        return intercept(iteration, Mix, mix)
