@@ -3,6 +3,8 @@
 AGENTS = 1_024
 SIMULATED_NODES = 100_000
 LINKS = 2_000_000  # in one graph: a complete graph on 2,000 nodes, or an exponential one on 100,000
+GRAPHS = 1_000  # in a list that the iterations go through
+CHANGING_ARCS = 25_000  # with the nodes, in all the graphs of a changing network: each agent gets them all
 GRAPH_BYTES = 64 * 2**20  # in a file of links or weights
 NAMED_COLUMNS = 20_000  # in a CSV, Parquet or Excel file, or a data frame
 MATRIX_COLUMNS = 20_000_000  # in a LIBSVM or NumPy file, or an array

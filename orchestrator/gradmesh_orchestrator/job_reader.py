@@ -9,9 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from gradmesh_core.graphs import build
-from gradmesh_core.jobs.choice import may_train_network
 from gradmesh_core.jobs.coefficients import largest_coefficients
+from gradmesh_core.jobs.network_of import network_of
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_orchestrator.store import Job, Store
@@ -42,10 +41,7 @@ def _coefficients(result: Result) -> list[dict[str, Any]]:
 
 def graph(job: Job) -> dict[str, Any]:
     """For a job whose usage the orchestrator no longer has in memory."""
-    spec = Spec.of(job.spec)
-    links = build(
-        job.sites, spec.topology, spec.weights, spec.seed, job.closed, may_train_network(spec)
-    ).links
+    links = network_of(Spec.of(job.spec), job.sites, job.closed).links
     return {"links": sample_links(links), "all_links": len(links)}
 
 

@@ -7,8 +7,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from gradmesh_core.graphs import build
-from gradmesh_core.jobs.choice import may_train_network
+from gradmesh_core.jobs.network_of import network_of
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.mixing import is_repeated
@@ -36,14 +35,7 @@ class Running:
         self.members = members
         self.clock = clock
         self.spec = Spec.of(job.spec)
-        self.network = build(
-            job.sites,
-            self.spec.topology,
-            self.spec.weights,
-            self.spec.seed,
-            job.closed,
-            may_train_network(self.spec),
-        )
+        self.network = network_of(self.spec, job.sites, job.closed)
         self.root = job.sites[self.network.mesh.root]
         self._mesh = self.network.mesh_on_agents(is_repeated(self.spec.mixing))
         self.ready: dict[str, pb.Ready] = {}

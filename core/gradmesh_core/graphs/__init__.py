@@ -2,6 +2,7 @@
 
 from gradmesh_core.graphs.network import Network, build
 from gradmesh_core.graphs.topologies import TOPOLOGIES
+from gradmesh_core.graphs.turns import MATRICES
 from gradmesh_core.graphs.weights import WEIGHTS
 
-__all__ = ["TOPOLOGIES", "WEIGHTS", "Network", "build"]
+__all__ = ["MATRICES", "TOPOLOGIES", "WEIGHTS", "Network", "build"]

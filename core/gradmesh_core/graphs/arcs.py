@@ -73,6 +73,14 @@ class Arcs:
         rest = 1 - np.bincount(self.rows, values, self.n)
         return replace(self, values=values, diagonal=np.maximum(rest, 0.0))
 
+    def transposed(self) -> "Arcs":
+        order = np.lexsort((self.rows, self.columns))
+        return Arcs(self.columns[order], self.rows[order], self.values[order], self.diagonal)
+
+    def operator(self) -> Matrix:
+        """For `W @ X`: an array while that is the faster, and a SciPy CSR array beyond."""
+        return self.dense() if self.n <= 64 or 8 * len(self.values) >= self.n**2 else self.sparse()
+
     def dense(self) -> Array:
         matrix = np.diag(self.diagonal)
         matrix[self.rows, self.columns] = self.values

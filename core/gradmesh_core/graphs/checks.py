@@ -40,6 +40,30 @@ def check_connected(graph: Graph, names: list[str]) -> None:
     raise InputError(f"the graph is not {'strongly ' if directed else ''}connected: {fault}; add links")
 
 
+def check_primitive(graph: Graph, names: list[str]) -> None:
+    """For a matrix with nothing on its diagonal."""
+    import networkx as nx
+
+    if not nx.is_aperiodic(graph):
+        raise InputError(
+            f"the weight matrix is not primitive: values cycle among {node_names(names, graph)} and never "
+            "settle; give a site some weight of its own, on the diagonal"
+        )
+
+
+def unbalanced(graph: Graph, names: list[str]) -> str:
+    """Why no doubly stochastic matrix has these arcs; empty if one has, as every arc is on a cycle."""
+    import networkx as nx
+
+    if not graph.is_directed():
+        return ""
+    part = {i: k for k, nodes in enumerate(nx.strongly_connected_components(graph)) for i in nodes}
+    for i, j in graph.edges:
+        if part[i] != part[j]:
+            return f"no weights are doubly stochastic: {names[i]} sends to {names[j]}, with no path back"
+    return ""
+
+
 def check_closed(links: list[tuple[int, int]], closed: Collection[int], names: list[str]) -> None:
     """One end of each link must accept connections."""
     closed_nodes = set(closed)

@@ -8,10 +8,13 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.arcs import Arcs, Graph
-from gradmesh_core.graphs.checks import check_connected, check_links, node_names
+from gradmesh_core.graphs.checks import check_links, node_names, unbalanced
+from gradmesh_core.graphs.turns import MATRICES, Weighted
 from gradmesh_core.graphs.weights import sinkhorn
 
-TOPOLOGY_FORMS = 'a name, {"edges": [[a, b], ...], "directed": true or false} or {"matrix": [[...], ...]}'
+TOPOLOGY_FORMS = (
+    'a name, {"edges": [[a, b], ...], "directed": true or false}, {"matrix": [[...], ...]} or a list of those'
+)
 LARGEST_ROUNDING = 0.03  # the most by which rounded decimals may make a sum miss 1
 
 
@@ -51,33 +54,45 @@ def _nodes(ends: list[str | int], names: list[str]) -> dict[str | int, int]:
     return nodes
 
 
-def from_matrix(spec: dict[str, Any], names: list[str]) -> tuple[Graph, Arcs]:
-    """The graph and its W, which is rescaled if rounded decimals make its sums miss 1."""
+def from_matrix(spec: dict[str, Any], names: list[str]) -> tuple[Graph, Weighted, str]:
+    """The graph, its weights, and why they are not doubly stochastic if only rows or columns sum to 1.
+
+    The weights are rescaled if rounded decimals make their sums miss 1.
+    """
     import networkx as nx
 
     if set(spec) != {"matrix"}:
         raise InputError(f"a topology must be {TOPOLOGY_FORMS}")
     matrix = _entries(spec["matrix"], names)
-    slack = _rounding_error(matrix)
-    for axis, line in ((1, "row"), (0, "column")):
-        sums = matrix.sum(axis)
-        wrong = np.flatnonzero(abs(sums - 1) > np.minimum(slack.sum(axis), LARGEST_ROUNDING) + 1e-6)
-        if len(wrong):
-            raise InputError(
-                f"the weight matrix is not doubly stochastic: the {line} does not sum to 1 for "
-                f"{node_names(names, wrong)} (the first sums to {sums[wrong[0]]:.7g}); correct it"
-            )
+    row_fault = _wrong_sums(matrix, "row", names)
+    column_fault = _wrong_sums(matrix.T, "column", names)
+    if row_fault and column_fault:
+        raise InputError(f"{row_fault}; correct it")
+    if row_fault:
+        matrix /= matrix.sum(axis=0)
+    elif column_fault:
+        matrix /= matrix.sum(axis=1, keepdims=True)
     graph = nx.empty_graph(len(names), nx.DiGraph)
     graph.add_edges_from((j, i) for i, j in np.argwhere(matrix).tolist() if i != j)
-    check_connected(graph, names)
-    if not matrix.diagonal().any() and not nx.is_aperiodic(graph):
-        raise InputError(
-            f"the weight matrix is not primitive: values cycle among {node_names(names, graph)} and never "
-            "settle; give a site some weight of its own, on the diagonal"
-        )
     arcs = Arcs.of(graph)
     given = replace(arcs, values=matrix[arcs.rows, arcs.columns], diagonal=matrix.diagonal().copy())
-    return graph, sinkhorn(given, graph)
+    if fault := row_fault or column_fault:
+        return graph, Weighted(given, ["column" if row_fault else "row"]), fault
+    if fault := unbalanced(graph, names):  # only rounding let its sums pass
+        return graph, Weighted(arcs, []), fault
+    return graph, Weighted(sinkhorn(given, graph), list(MATRICES)), ""
+
+
+def _wrong_sums(lines: Array, line: str, names: list[str]) -> str:
+    sums = lines.sum(axis=1)
+    slack = np.minimum(_rounding_error(lines).sum(axis=1), LARGEST_ROUNDING)
+    wrong = np.flatnonzero(abs(sums - 1) > slack + 1e-6)
+    if not len(wrong):
+        return ""
+    return (
+        f"the weight matrix is not doubly stochastic: the {line} does not sum to 1 for "
+        f"{node_names(names, wrong)} (the first sums to {sums[wrong[0]]:.7g})"
+    )
 
 
 def _entries(rows: Any, names: list[str]) -> Array:

@@ -12,27 +12,36 @@ from gradmesh_core import limits
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.arcs import Arcs, Graph
-from gradmesh_core.graphs.checks import check_closed, check_connected
-from gradmesh_core.graphs.custom import TOPOLOGY_FORMS, from_edges, from_matrix
+from gradmesh_core.graphs.checks import check_closed
 from gradmesh_core.graphs.isolation import isolating_pair
 from gradmesh_core.graphs.mesh import Mesh, Outlet, Place, ring_partners
-from gradmesh_core.graphs.spectrum import spectrum
-from gradmesh_core.graphs.topologies import automatic_graphs, named_graph
+from gradmesh_core.graphs.rates import doubly_rate, push_pull_rate
+from gradmesh_core.graphs.sequences import of_graph, sequence_of
+from gradmesh_core.graphs.topologies import automatic_graphs
 from gradmesh_core.graphs.tree import spanning_tree
+from gradmesh_core.graphs.turns import Turns
 from gradmesh_core.graphs.weights import WEIGHTS, weigh
 
 CHECKED_NODES = 256  # a larger expander is like a tree around each node, where no share passes 0.5
 DENSE_SITES = 32
+NO_CLOSER = (
+    "with these weights a round may bring the sites no closer (λ = 1); give every site weight of its own, "
+    "on the diagonal, and no link a vanishing one"
+)
 
 
 class Network:
-    """The whole network. `links` are the pairs i < j that carry anything, in either direction."""
+    """The whole network. `links` are the pairs i < j that ever carry anything, in either direction."""
 
-    def __init__(self, mesh: Mesh, links: list[tuple[int, int]], w: Arcs, parents: list[int | None]) -> None:
+    def __init__(
+        self, mesh: Mesh, turns: Turns, union: Arcs, links: list[tuple[int, int]], parents: list[int | None]
+    ) -> None:
         self.mesh = mesh
         self.links = links
-        self._w = w
+        self._turns = turns
+        self._w = union
         self._parents = parents
+        self._operators: dict[tuple[int, str], Matrix] = {}
 
     def place(self, i: int) -> Place:
         """What node i needs to know: its row of W, who it sends to, and its place in the tree."""
@@ -56,10 +65,20 @@ class Network:
         pair = isolating_pair(self._w.dense(), repeated_mixing and self.mesh.symmetric and self.mesh.lam > 0)
         return replace(self.mesh, on_agents=True, isolation=pair and (names[pair[0]], names[pair[1]]))
 
-    def operator(self) -> Matrix:
-        """W, for `W @ X`: an array while that is the faster, and a SciPy CSR array beyond."""
-        w = self._w
-        return w.dense() if w.n <= 64 or 8 * len(w.values) >= w.n**2 else w.sparse()
+    def operator(self, turn: int = 0, matrix: str = "doubly") -> Matrix:
+        """The `doubly`, `row` or `column` stochastic W of this iteration, for `W @ X`."""
+        turns = self._turns
+        if turns.is_random:
+            return turns.weights(turn, matrix).operator()
+        key = turn % len(turns.graphs), matrix
+        if key not in self._operators:
+            self._operators[key] = turns.weights(turn, matrix).operator()
+        return self._operators[key]
+
+    def arcs(self, turn: int = 0) -> tuple[Array, Array]:
+        """The sender and the listener of each message of this iteration, whatever the matrix."""
+        pattern = self._turns.pattern(turn)
+        return pattern.columns, pattern.rows
 
     def _incoming(self, i: int) -> slice:
         """The arcs into node i, which lie together in order of their senders."""
@@ -91,10 +110,13 @@ def build(
     seed: int = 0,
     closed: Collection[int] = (),
     dense: bool = False,
+    loss: float = 0.0,
+    matrices: Collection[str] = ("doubly",),
 ) -> Network:
     """The network of these sites. `closed` are the nodes that accept no connections.
 
     With `dense`, `auto` is complete where it can be, as an all-reduce then takes the fewest rounds.
+    `loss` is the chance that a link is lost in a turn, and `matrices` are the weights that may be used.
 
     >>> round(build(list("abcdefgh"), "ring").mesh.lam, 4)
     0.8047
@@ -106,43 +128,63 @@ def build(
         raise InputError(f"a graph has from 1 to {limits.SIMULATED_NODES:,} nodes, not {n:,}")
     if weights not in WEIGHTS:
         raise InputError(f"there are no weights {repr(weights)[:60]}; choose from {', '.join(WEIGHTS)}")
-    if not isinstance(topology, str | dict):
-        raise InputError(f"a topology must be {TOPOLOGY_FORMS}")
-    if isinstance(topology, dict) and "matrix" in topology:
-        if weights != "auto":
-            raise InputError(f"a weight matrix sets its own weights; leave out the weights `{weights}`")
-        label = "custom"
-        weights = "given"
-        graph, w = from_matrix(topology, names)
+    if topology == "auto" and dense and n <= DENSE_SITES and len(closed) < 2:
+        topology = "complete"
+    if topology == "auto":
+        sequence = of_graph(*_automatic(names, weights, seed, closed), names, weights)
     else:
-        if isinstance(topology, dict):
-            label = "custom"
-            graph = from_edges(topology, names)
-        elif topology == "auto" and dense and n <= DENSE_SITES and len(closed) < 2:
-            label, graph = named_graph("complete", n, seed)
-        elif topology == "auto":
-            label, graph = _automatic(names, weights, seed, closed)
-        else:
-            label, graph = named_graph(topology, n, seed)
-        check_connected(graph, names)
-        weights, w = weigh(graph, weights, names)
-
-    links = w.links()
+        sequence = sequence_of(topology, names, weights, seed)
+    turns = Turns(sequence.graphs, seed, loss if n > 1 else 0.0, sequence.shuffled)
+    union = Arcs.of(sequence.union) if turns.changes else turns.graphs[0].arcs
+    links = union.links()
     check_closed(links, closed, names)
-    lam, eigenvalues = spectrum(w)
-    if lam > 1 - 1e-14:
-        raise InputError(
-            "with these weights a round may bring the sites no closer (λ = 1); give every site weight of "
-            "its own, on the diagonal, and no link a vanishing one"
-        )
+
+    graph = sequence.union
     if graph.is_directed():
         graph = nx.empty_graph(n)
         graph.add_edges_from(links)
     parents, height = spanning_tree(graph)
     mesh = Mesh(
-        list(names), label, weights, lam, w.symmetric, height, len(w.values), eigenvalues, parents.index(None)
+        list(names),
+        sequence.label,
+        sequence.rule,
+        height=height,
+        arcs=len(union.values),
+        root=parents.index(None),
+        turns=turns if turns.changes else None,
+        **_mixing(turns, sequence.fault, matrices),
     )
-    return Network(mesh, links, w, parents)
+    return Network(mesh, turns, union, links, parents)
+
+
+def _mixing(turns: Turns, fault: str, matrices: Collection[str]) -> dict[str, Any]:
+    """The fields of a Mesh that say which weights there are, and how fast they mix."""
+    symmetric = all(graph.arcs.symmetric for graph in turns.graphs)
+    if turns.loss and not (fault or symmetric):
+        fault = "once a link is lost, only symmetric weights can stay doubly stochastic, and these are not"
+    if fault:
+        fault += "; change the graph, or use the algorithm `push-pull`"
+    else:
+        lam, eigenvalues = doubly_rate(turns)
+        if lam > 1 - 1e-14:
+            fault = NO_CLOSER
+    push_pull = None
+    if set(matrices) != {"doubly"}:
+        rate, push_pull = push_pull_rate(turns)
+        if fault or "doubly" not in matrices:
+            lam, eigenvalues = rate
+            symmetric = symmetric and push_pull.are_doubly
+        if lam > 1 - 1e-14:
+            raise InputError(NO_CLOSER)
+    elif fault:
+        raise InputError(fault)
+    return {
+        "lam": lam,
+        "spectrum": eigenvalues,
+        "symmetric": symmetric,
+        "no_doubly": fault,
+        "push_pull": push_pull,
+    }
 
 
 def _automatic(names: list[str], weights: str, seed: int, closed: Collection[int]) -> tuple[str, Graph]:

@@ -29,7 +29,7 @@ def spectrum(w: Arcs) -> tuple[float, list[tuple[float, float]]]:
         lam, others = _enclosing_region(w)
     if lam < 1e-13:  # exact averaging, but for rounding
         return 0.0, [(0.0, 0.0)]
-    kept = np.array([others.real.min(), others.real.max()]) if symmetric else _outermost(others)
+    kept = np.array([others.real.min(), others.real.max()]) if symmetric else outermost(others)
     return float(lam), [(float(z.real), float(z.imag)) for z in np.unique(kept)]
 
 
@@ -43,7 +43,7 @@ def _circulant_row(w: Arcs) -> Array | None:
     return first
 
 
-def _outermost(values: Array) -> Array:
+def outermost(values: Array) -> Array:
     """Those of largest modulus, and the farthest in each of a fan of directions."""
     values = np.unique(values.real + 1j * abs(values.imag))
     if len(values) <= MOST_EIGENVALUES:
@@ -59,7 +59,7 @@ def _symmetric_extremes(w: Arcs) -> Array:
     matrix = w.sparse()
     if abs(w.rows - w.columns).max() == 1:  # a path: the slowest case for Lanczos, and already tridiagonal
         return _tridiagonal_extremes(w.diagonal, matrix.diagonal(1), w.n - 2)
-    return _lanczos(lambda x: matrix @ x, w.n)
+    return lanczos(lambda x: matrix @ x, w.n)
 
 
 def _enclosing_region(w: Arcs) -> tuple[float, Array]:
@@ -70,14 +70,14 @@ def _enclosing_region(w: Arcs) -> tuple[float, Array]:
     """
     matrix = w.sparse()
     transposed = matrix.T.tocsr()
-    lam = np.sqrt(_lanczos(lambda x: transposed @ (matrix @ x), w.n, np.s_[1:])[0])
-    low, high = _lanczos(lambda x: (matrix @ x + transposed @ x) / 2, w.n)
+    lam = np.sqrt(lanczos(lambda x: transposed @ (matrix @ x), w.n, np.s_[1:])[0])
+    low, high = lanczos(lambda x: (matrix @ x + transposed @ x) / 2, w.n)
     x = low + (high - low) * (1 + np.cos(np.linspace(0, np.pi, MOST_EIGENVALUES))) / 2
     d = w.diagonal.min()
     return lam, x + 1j * np.sqrt(np.minimum(lam**2 - x**2, (1 - x) * (1 + x - 2 * d)).clip(0))
 
 
-def _lanczos(matvec: Callable[[Array], Array], n: int, wanted: slice = np.s_[:]) -> Array:
+def lanczos(matvec: Callable[[Array], Array], n: int, wanted: slice = np.s_[:]) -> Array:
     """A symmetric operator's [least, greatest][wanted] eigenvalues, on vectors that sum to 0.
 
     SciPy's `eigsh` restarts, so a spectral gap g costs it about 1/g products, which is too slow on long,

@@ -11,16 +11,18 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.arcs import Graph
 from gradmesh_core.graphs.checks import check_links
 
+CHANGING = ("one-peer", "matching")  # `sequences.py` has these
 TOPOLOGIES = (
     *("auto", "ring", "path", "star", "grid", "torus", "hypercube", "complete"),
     *("random[:P]", "geometric[:R]", "expander[:DEGREE]", "directed-ring", "exponential"),
+    *CHANGING,
 )
 DEGREE = 4  # of the default expander
 EXPANDER_TRIES = 3
 
 
 def named_graph(topology: str, n: int, seed: int) -> tuple[str, Graph]:
-    """The graph and its usual name, for any topology but `auto`."""
+    """The graph and its usual name, for any fixed topology but `auto`."""
     import networkx as nx
 
     rng = random.Random(seed)

@@ -53,14 +53,15 @@ def sinkhorn(arcs: Arcs, graph: Graph) -> Arcs:
 
 
 def _balance(w: Arcs, graph: Graph) -> Arcs:
-    """Make each column's sum equal its row's, by adding weight along paths to and from node 0."""
+    """Make each column's sum equal its row's, by adding weight on paths to and from a node of each part."""
     import networkx as nx
 
     values = w.values.copy()
     excess = w.row_sums() - w.column_sums()
+    roots = [min(part) for part in nx.weakly_connected_components(graph)]
     for inward in (True, False):
         load = np.maximum(excess if inward else -excess, 0)
-        edges = list(nx.bfs_edges(graph, 0, reverse=inward))
+        edges = [edge for root in roots for edge in nx.bfs_edges(graph, root, reverse=inward)]
         for near, far in reversed(edges):
             load[near] += load[far]
         nears, fars = np.array(edges).T

@@ -21,16 +21,23 @@ class Mix:
     `matrix` says which of the graph's weights W is, for all the arrays or for each: the `doubly`
     stochastic ones, or those whose every `row` or every `column` adds up to 1. `compress` names a
     compressor in place of the job's; the gossip loop turns such a Mix into the messages that are sent.
+    The loop also stamps `turn` with its count of iterations, which picks W if the graph changes.
     """
 
-    __slots__ = ("arrays", "compress", "matrix")
+    __slots__ = ("arrays", "compress", "matrix", "turn")
 
     def __init__(
-        self, *arrays: Array, matrix: str | tuple[str, ...] = "doubly", compress: Any = None
+        self, *arrays: Array, matrix: str | tuple[str, ...] = "doubly", compress: Any = None, turn: int = 0
     ) -> None:
         self.arrays = arrays
         self.matrix = matrix
         self.compress = compress
+        self.turn = turn
+
+    @property
+    def matrices(self) -> tuple[str, ...]:
+        """One for each array."""
+        return (self.matrix,) * len(self.arrays) if isinstance(self.matrix, str) else self.matrix
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ class SparseMix:
     indices: Array
     size: int
     matrix: str = "doubly"
+    turn: int = 0
 
 
 class Sum:

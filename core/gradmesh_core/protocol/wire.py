@@ -1,5 +1,7 @@
 """How agents carry a request: the size of its words, and when a Mix becomes an all-reduce."""
 
+import numpy as np
+
 from gradmesh_core.graphs.mesh import Mesh
 
 WIDE_WORD = 48  # bytes that one number of a Sum takes, if its scale is unknown
@@ -14,6 +16,16 @@ def mix_word(itemsize: int) -> int:
     return 16 if itemsize > 4 else 8
 
 
+def index_type(size: int) -> np.dtype[np.unsignedinteger]:
+    """The smallest that can index a vector of this size. A SparseMix sends one beside each of its floats.
+
+    >>> index_type(256).itemsize, index_type(257).itemsize
+    (1, 2)
+    """
+    return np.min_scalar_type(max(size - 1, 0)).newbyteorder("<")
+
+
 def is_all_reduce(mesh: Mesh, numbers: int, word: int) -> bool:
     """Where W takes the mean of all nodes, each can average one slice and pass it round."""
-    return mesh.lam == 0 and mesh.n > 2 and (mesh.n - 1) * numbers * word > ALL_REDUCE_BYTES
+    takes_mean = mesh.lam == 0 and not (mesh.changes or mesh.no_doubly)
+    return takes_mean and mesh.n > 2 and (mesh.n - 1) * numbers * word > ALL_REDUCE_BYTES
