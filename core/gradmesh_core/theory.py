@@ -21,11 +21,13 @@ def stable_step(form: str, spectrum: Sequence[Sequence[float]]) -> float:
         dgd:       z = w − s
         tracking:  (z − w)² + s·wᵐ·(z − 1) = 0,   m = 0 for cta, 1 for semi-atc, 2 for atc
 
-    and the answer is the first s at which a root leaves the unit disc.
+    and the answer is the first s at which a root leaves the unit disc. Exact diffusion bears 2 on any W.
 
     >>> round(stable_step("cta", [(-1 / 3, 0.0)]), 3)
     0.222
     """
+    if form == "diffusion":
+        return 2.0
     w = np.array([complex(*z) for z in spectrum])[:, None]
     # Search a geometric grid, then ever finer grids around the first unstable step.
     steps = np.append(0.0, 2.0 ** np.linspace(-63, 1, 129))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.plugin_names import SHARED_NAMES
 from gradmesh_core.methods.gossip.node import Method
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
 from gradmesh_core.objectives.functions import FUNCTIONS
@@ -22,7 +23,7 @@ def load_plugins(named: list[str]) -> tuple[dict[str, Callable[[Any], Any]], dic
         source, _, attribute = target.rpartition(":")
         if not (name and source and attribute):
             raise InputError(f"--plugin takes NAME=MODULE:OBJECT or NAME=FILE.py:OBJECT, not {item!r}")
-        if name in ("auto", *SOLVERS, *GOSSIP, *FUNCTIONS):
+        if name in ("auto", *SOLVERS, *GOSSIP, *FUNCTIONS) and name not in SHARED_NAMES:
             raise InputError(f"--plugin {name}: that name is built in; choose another")
         if name in objectives or name in methods:
             raise InputError(f"--plugin {name} is given twice")

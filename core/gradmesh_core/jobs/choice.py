@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError
+from gradmesh_core.graphs.topologies import CHANGING
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.methods.gossip.compression import share_of
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS
 from gradmesh_core.objectives.functions import FUNCTIONS
 from gradmesh_core.wording import option
 
 GOSSIP_OPTIONS = (
     "form", "step", "schedule", "batch", "inner", "inner_end", "beta", "momentum",
-    "local_steps", "noise", "mixing",
+    "local_steps", "noise", "mixing", "link_loss",
 )  # fmt: skip
 OPTIMIZER_OPTIONS = ("optimizer", "compress", "warmup", "weight_decay", "clip")
 # Each of these means something else with an optimizer, or nothing, so `auto` then keeps the talk's recursion.
@@ -42,7 +44,24 @@ def may_gossip(algorithm: str) -> bool:
 def asks_for_optimizer(spec: Spec) -> bool:
     """`sgd` with no compression is the talk's recursion itself."""
     given = {name: value for name, value in spec.changes().items() if name in OPTIMIZER_OPTIONS}
+    if compresses_gossip(spec):
+        del given["compress"]
     return bool(given.items() - {("optimizer", "sgd"), ("compress", "none")})
+
+
+def compresses_gossip(spec: Spec) -> bool:
+    return share_of(spec.compress) is not None
+
+
+def topology_changes(spec: Spec) -> bool:
+    topology = spec.topology
+    return topology in CHANGING if isinstance(topology, str) else "sequence" in topology
+
+
+def _asking_for_gossip(spec: Spec) -> list[str]:
+    """The options whose values only gossip has a use for."""
+    by_value = {"compress": compresses_gossip(spec), "topology": topology_changes(spec)}
+    return [name for name, asks in by_value.items() if asks]
 
 
 def may_train_network(spec: Spec) -> bool:
@@ -50,7 +69,7 @@ def may_train_network(spec: Spec) -> bool:
     if asks_for_optimizer(spec):
         return spec.algorithm in ("auto", "gt-dsgd")
     plain = spec.algorithm == spec.optimizer == "auto" and not RECURSION_OPTIONS & spec.changes().keys()
-    return plain and not spec.tol and has_own_start(spec)
+    return plain and not (spec.tol or _asking_for_gossip(spec)) and has_own_start(spec)
 
 
 def has_own_start(spec: Spec) -> bool:
@@ -85,7 +104,7 @@ def choose_as_begun(spec: Spec, size: int, rows: list[int]) -> Choice:
 def _talk_or_solver(spec: Spec, size: int, rows: list[int], is_network: bool) -> Choice:
     convex_linear = not (spec.objective or spec.hidden or spec.nonconvex)
     given = spec.changes()
-    asked = [option(name) for name in GOSSIP_OPTIONS if name in given]
+    asked = [option(name) for name in (*GOSSIP_OPTIONS, *_asking_for_gossip(spec)) if name in given]
     if solver := SOLVERS.get(spec.algorithm):
         name = spec.algorithm
         if solver.needs_hessian and not convex_linear:

@@ -13,6 +13,7 @@ from gradmesh_core.jobs.holdout import score_holdout
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.network_training import train_network
 from gradmesh_core.jobs.plan import Plan, resolve
+from gradmesh_core.jobs.plugin_names import prefer_plugin
 from gradmesh_core.jobs.problem import Problem, build_problem
 from gradmesh_core.jobs.record import resolved_options
 from gradmesh_core.jobs.result import SUCCESS, Result
@@ -35,6 +36,7 @@ from gradmesh_core.wording import option
 
 def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     check_algorithm(job.spec, job.methods)
+    yield from prefer_plugin(job)
     _check_options(job)
     problem = as_begun(job, (yield from build_problem(job, sites)))
     _check_options(job, problem)

@@ -13,6 +13,7 @@ from gradmesh_core import theory
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.jobs.choice import is_hidden_or_large
+from gradmesh_core.jobs.clashes import refuse_clashes
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.network_plan import iterations_for, network_plan
 from gradmesh_core.jobs.problem import Problem
@@ -22,6 +23,7 @@ from gradmesh_core.methods.exact.line_search import SolverPlan
 from gradmesh_core.methods.gossip import mixing, rules
 from gradmesh_core.methods.gossip.adaptive import AdaptiveStep
 from gradmesh_core.methods.gossip.checks import CheckBudget
+from gradmesh_core.methods.gossip.compression import compressor_named, in_full, share_of
 from gradmesh_core.methods.gossip.estimators import Estimator, Full, Stochastic
 from gradmesh_core.methods.gossip.held_step import HeldNetworkStep, HeldStep
 from gradmesh_core.methods.gossip.mixer import Mixer
@@ -71,6 +73,7 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
     rows = problem.rows
     noise = f.noise if spec.noise is None else spec.noise
     online = noise is not None or f.rows is None
+    refuse_clashes(spec, name, job.mesh)
     mixer = _mixer(job, name)
     if name in GOSSIP:
         recipe = GOSSIP[name]
@@ -96,6 +99,10 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
         with at_site(listed(job.local_sites)):
             job.policy.check_batch(sampling.batch)
     mesh = mixing.as_mixed(job.mesh, mixer.chebyshev_order)
+    share = share_of(spec.compress)
+    edge = _edge(rule, mesh, share)
+    if share:
+        mesh = mixing.as_compressed(mesh, share)
     if spec.epochs and not online:
         iterations = iterations_for(spec.epochs / local_steps, sampling.batch, rows)
         spec = replace(spec, iterations=iterations, tol=spec.tol or 0.0)
@@ -104,7 +111,7 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
     stopping = replace(stopping, wary=network and estimator.samples)
     if budget and budget.sampled:
         stopping = replace(stopping, tol=0.0, exact=False, noisy=True)
-    steps = _steps(spec, recipe, sampling, stopping, mesh, f, network)
+    steps = _steps(spec, recipe, sampling, stopping, mesh, f, network, edge)
     return GossipPlan(
         estimator=estimator,
         optimiser=HeavyBall() if steps.uses_momentum else Plain(),
@@ -115,14 +122,22 @@ def _gossip(job: Job, name: str, problem: Problem) -> GossipPlan:
         local_steps=local_steps,
         averages=spec.inner_end == "average" and "inner" in estimator.settings,
         mixer=mixer,
+        compress=in_full(spec.compress),
         check_every=spec.check_every,
         budget=budget,
     )
 
 
 def _mixer(job: Job, name: str) -> Mixer:
-    order = mixing.chebyshev_order(job.spec.mixing, job.mesh)
-    return Mixer(None, name not in GOSSIP, order, job.mesh.lam)
+    spec = job.spec
+    compressor = compressor_named(spec.compress, spec.seed)
+    return Mixer(
+        compressor,
+        compresses=compressor is not None or name not in GOSSIP,
+        chebyshev_order=mixing.chebyshev_order(spec.mixing, job.mesh),
+        lam=job.mesh.lam,
+        weights_change=job.mesh.changes,
+    )
 
 
 def _is_network(spec: Spec, f: Objective) -> bool:
@@ -207,6 +222,18 @@ def _budget(spec: Spec, recipe: Recipe, sampling: Sampling, stopping: StoppingRu
     )
 
 
+def _edge(rule: rules.Rule[Any], mesh: Mesh, share: float | None) -> float:
+    """The a·L up to which the rule is stable. `share` is that of a compressor."""
+    if not rule.mixes:
+        return 2.0
+    edge = theory.stable_step(rule.form, mesh.spectrum)
+    if rule is rules.PUSH_PULL and mesh.push_pull:
+        edge /= mesh.push_pull.largest_share
+    if share:
+        edge = min(edge, 2 * share)  # a coordinate takes 1/share steps between two messages
+    return edge
+
+
 def _steps(
     spec: Spec,
     recipe: Recipe,
@@ -215,6 +242,7 @@ def _steps(
     mesh: Mesh,
     f: Objective,
     network: bool,
+    edge: float,
 ) -> StepRule[Any]:
     name, _, gamma = spec.schedule.partition(":")
     if name == "auto":
@@ -248,7 +276,7 @@ def _steps(
         f,
         schedule,
         momentum,
-        edge=theory.stable_step(rule.form, mesh.spectrum) if rule.mixes else 2.0,
+        edge=edge,
         spectral_gap=1 - max((real for real, _ in mesh.spectrum), default=0.0),
         local_steps=recipe.local_steps,
         exact=stopping.exact and not rule.is_plugin,

@@ -10,9 +10,11 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.choice import (
     GOSSIP_OPTIONS,
     asks_for_optimizer,
+    compresses_gossip,
     has_own_start,
     may_gossip,
     may_train_network,
+    topology_changes,
 )
 from gradmesh_core.jobs.problem import Problem
 from gradmesh_core.jobs.spec import DATA, Spec
@@ -67,6 +69,15 @@ class Run:
     def lacks_optimizer(self) -> bool:
         return not self.has_optimizer if self.problem else self.algorithm not in ("auto", "gt-dsgd")
 
+    @property
+    def refuses_optimizer(self) -> bool:
+        return self.lacks_optimizer and (asks_for_optimizer(self.spec) or self.algorithm != "gt-dsgd")
+
+    @property
+    def averages_exactly(self) -> bool:
+        """Whether it is certain that an optimizer's gradients are compressed, and so never gossiped."""
+        return bool(self.problem and self.problem.choice.compress != "none")
+
     def lacks(self, setting: str) -> bool:
         return self.plugin or bool(self.recipe and setting not in self.recipe.estimator.settings)
 
@@ -99,14 +110,17 @@ USES = (
         "networks and your own objectives", "this job has neither"),
     Use(("warmup", "weight_decay", "clip"), lambda run: run.lacks_optimizer,
         "gt-dsgd on an objective with rows", "this job runs {algorithm} with no optimizer"),
-    Use(("optimizer", "compress"),
-        lambda run: run.lacks_optimizer and (asks_for_optimizer(run.spec) or run.algorithm != "gt-dsgd"),
+    Use(("optimizer",), lambda run: run.refuses_optimizer,
         "gt-dsgd on an objective with rows", "this job runs {algorithm} with no optimizer"),
+    Use(("compress",),
+        lambda run: run.refuses_optimizer and run.spec.compress.startswith(("lowrank", "int8")),
+        "gt-dsgd on an objective with rows, unless it is randk or topk",
+        "this job runs {algorithm} with no optimizer"),
     Use(("form", "schedule", "local_steps", "noise", "mixing", "l1"), lambda run: run.has_optimizer,
         "the talk's own recursions", "this job has an optimizer"),
     Use(("tol",), lambda run: run.has_optimizer and run.spec.tol,
         "methods that converge", "an optimizer runs for its budget"),
-    Use(("weights",), lambda run: run.problem and run.problem.choice.compress != "none",
+    Use(("weights", "link_loss"), lambda run: run.averages_exactly,
         "gossip", "compressed gradients are averaged exactly"),
     Use(("epochs",),
         lambda run: run.algorithm in SOLVERS or run.full_gradients or run.spec.noise is not None
@@ -114,10 +128,14 @@ USES = (
         "methods that take minibatches of rows, such as gt-dsgd", "here {algorithm} takes none"),
     Use(("check_every",), lambda run: run.algorithm in SOLVERS,
         "the gossip methods, such as gt", "{algorithm} checks at every iteration"),
-    Use(("weights", "mixing"), lambda run: not may_gossip(run.algorithm),
+    Use(("weights", "mixing", "link_loss", "compress"), lambda run: not may_gossip(run.algorithm),
         "methods that average with neighbours, such as gt", "{algorithm} never does"),
     Use(("form",), lambda run: run.recipe and not run.recipe.rule.tracks,
         "the tracking methods, such as gt", "{algorithm} has no tracker"),
+    Use(("form", "local_steps"), lambda run: run.algorithm in ("push-pull", "exact-diffusion"),
+        "gt and its kin", "{algorithm} has one recursion, with one gradient a round"),
+    Use(("weights", "mixing"), lambda run: run.algorithm == "push-pull",
+        "doubly stochastic weights", "push-pull has its own, from the degrees or from a given matrix"),
     Use(("form",), lambda run: run.plugin and run.spec.step != "auto",
         "the built-in tracking methods and the automatic step", "{algorithm} has its own recursion"),
     Use(("batch",), lambda run: run.full_gradients,
@@ -165,7 +183,15 @@ def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
         if target and key(target) in map(key, getattr(spec, name)):
             remedy = option("family") + " and " + option("positive") + " say how that is modelled"
             yield option(name) + f" is for the other columns, but {target} is the target; " + remedy
-    if spec.step == "theory" and Run(spec, problem).has_optimizer:
+    run = Run(spec, problem)
+    if topology_changes(spec) and (run.averages_exactly or not may_gossip(run.algorithm)):
+        fault = "compressed gradients are averaged" if run.averages_exactly else f"{run.algorithm} adds up"
+        fault = f" is for gossip, but {fault} over one tree; "
+        yield "a changing " + option("topology") + fault + "give a fixed graph, or a gossip method such as gt"
+    if compresses_gossip(spec) and run.has_optimizer:
+        fault = f" {spec.compress} is for the gossip methods, but this job has an optimizer; "
+        yield option("compress") + fault + "give lowrank or int8, or no optimizer"
+    if spec.step == "theory" and run.has_optimizer:
         yield option("step") + " theory is for the talk's own recursions, but this job has an optimizer"
     if spec.objective and problem and problem.f.validation_rows and not problem.choice.optimizer:
         fault = f"validation needs an optimizer, but this job runs {problem.choice.algorithm} with none; "

@@ -36,6 +36,8 @@ GOSSIP = {
     "gt-svrg": Recipe(Svrg(), rules.CTA, "SVRG"),
     "gt-sarah": Recipe(Sarah(), rules.CTA, "SARAH", has_theorem=True),
     "gt-hsgd": Recipe(Hybrid(), rules.ATC, "hybrid SGD"),
+    "push-pull": Recipe(Full(), rules.PUSH_PULL, "GD"),
+    "exact-diffusion": Recipe(Full(), rules.EXACT_DIFFUSION, "GD"),
     "fedavg": Recipe(Unweighted(), rules.FEDAVG, "minibatch SGD", local_steps=10),
 }
 SOLVERS: dict[str, Solver[Any]] = {"newton": Newton(), "lbfgs": LBFGS()}

@@ -147,8 +147,16 @@ DEFAULT_SHARE = 0.1
 
 def share_of(name: str) -> float | None:
     """The F of `randk:F` or `topk:F`. None for any other name."""
-    kind, _, share = name.partition(":")
-    return float(share or DEFAULT_SHARE) if kind in ("randk", "topk") else None
+    kind, _, share = in_full(name).partition(":")
+    return float(share) if kind in ("randk", "topk") else None
+
+
+def in_full(name: str) -> str:
+    """
+    >>> in_full("topk"), in_full("randk:0.5")
+    ('topk:0.1', 'randk:0.5')
+    """
+    return f"{name}:{DEFAULT_SHARE}" if name in ("randk", "topk") else name
 
 
 def compressor_named(name: str, seed: int) -> Compressor | None:

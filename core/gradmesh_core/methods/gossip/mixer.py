@@ -1,12 +1,14 @@
 """Between a method and the network: what is sent for each Mix that an iteration asks for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from gradmesh_core.methods.gossip import mixing
 from gradmesh_core.methods.gossip.compression import Compressor, Message, Reference
-from gradmesh_core.protocol.requests import Mix, Routine, intercept
+from gradmesh_core.protocol.requests import Mix, Routine, SparseMix, intercept
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class Mixer:
     compresses: bool = False  # the job does, or its method may
     chebyshev_order: int = 1  # 1 for plain mixing
     lam: float = 0.0
+    weights_change: bool = False
 
     def __call__(
         self, iteration: Routine[None], references: dict[str, Reference], turn: int
@@ -24,7 +27,7 @@ class Mixer:
             iteration = self._compressed(iteration, references, turn)
         if self.chebyshev_order > 1:
             iteration = mixing.accelerated(iteration, self.lam, self.chebyshev_order)
-        return iteration
+        return in_turn(iteration, turn) if self.weights_change else iteration
 
     def _compressed(
         self, iteration: Routine[None], references: dict[str, Reference], turn: int
@@ -36,13 +39,25 @@ class Mixer:
             arrays = request.arrays
             if not isinstance(compressor, Compressor):
                 return (yield Mix(*arrays, matrix=request.matrix))
-            matrices = [request.matrix] * len(arrays) if isinstance(request.matrix, str) else request.matrix
             messages = [
                 Message(z.reshape(len(z), -1), matrix, f"{next(positions)} {matrix} {z[0].size} {z.dtype}")
-                for z, matrix in zip(arrays, matrices, strict=True)
+                for z, matrix in zip(arrays, request.matrices, strict=True)
             ]
             mixed = yield from compressor.mix(messages, references, turn)
             answer = tuple(new.reshape(z.shape) for new, z in zip(mixed, arrays, strict=True))
             return answer[0] if len(answer) == 1 else answer
 
         return intercept(iteration, Mix, mix)
+
+
+def in_turn(iteration: Routine[T], turn: int) -> Routine[T]:
+    """The same iteration, with all its rounds on the graph of this turn."""
+
+    def stamp(request: Any) -> Routine[Any]:
+        if isinstance(request, Mix):
+            request.turn = turn
+        elif isinstance(request, SparseMix):
+            request = replace(request, turn=turn)
+        return (yield request)
+
+    return intercept(iteration, object, stamp)

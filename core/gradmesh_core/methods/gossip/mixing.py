@@ -35,6 +35,12 @@ def as_mixed(mesh: Mesh, order: int) -> Mesh:
     return replace(mesh, lam=lam, spectrum=[(-lam, 0.0), (lam, 0.0)])
 
 
+def as_compressed(mesh: Mesh, share: float) -> Mesh:
+    """The network as a method sees it if a message has this share of its coordinates: I + share·(W − I)."""
+    spectrum = [(1 - share * (1 - real), share * imaginary) for real, imaginary in mesh.spectrum]
+    return replace(mesh, lam=1 - share * (1 - mesh.lam), spectrum=spectrum)
+
+
 def chebyshev(z: Array, lam: float, order: int) -> Routine[Array]:
     """z_{k+1} = ω W z_k + (1 − ω) z_{k−1}: the three-term recurrence, scaled so that nothing overflows."""
     before = z

@@ -35,10 +35,12 @@ class GossipPlan:
     local_steps: int
     averages: bool  # whether an inner loop ends at its average
     mixer: Mixer
+    compress: str  # the name of its compressor
     check_every: int | None
     budget: CheckBudget | None  # a network's, whose checks also count as its work
 
     def settings(self) -> dict[str, Any]:
         """Those that this method uses, for the result."""
-        form = {"form": self.rule.form} if self.rule.tracks else {}
-        return form | {name: getattr(self.sampling, name) for name in self.estimator.settings}
+        form = {"form": self.rule.form} if self.rule.has_forms else {}
+        compress = {"compress": self.compress} if self.mixer.compressor else {}
+        return form | compress | {name: getattr(self.sampling, name) for name in self.estimator.settings}

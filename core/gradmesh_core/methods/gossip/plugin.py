@@ -32,7 +32,7 @@ class PluginState(Iterate):
 def plugin_rule(name: str, method: Method, sites: list[str], seed: int, mixer: Mixer) -> Rule[PluginState]:
     """`sites` are the local ones, for errors to name. Its automatic step is that of the form semi-atc."""
     what = f"site {listed(sites, 3)}: the method {name}"
-    requests = PluginRequests(what, len(sites), seed, mixer.chebyshev_order > 1, False)
+    requests = PluginRequests(what, len(sites), seed, mixer.chebyshev_order > 1, mixer.weights_change)
 
     def update(state: PluginState, node: Node) -> Routine[None]:
         s = State(**state.variables, x=state.x, k=node.state.k)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
+from gradmesh_core.graphs import MATRICES
 from gradmesh_core.methods.gossip.compression import (
     Compressor,
     Differences,
@@ -17,8 +18,6 @@ from gradmesh_core.methods.gossip.compression import (
 from gradmesh_core.objectives.user_code import plug_in
 from gradmesh_core.protocol.requests import Mix, Routine, SparseMix, Sum
 from gradmesh_core.wording import option
-
-MATRICES = ("doubly", "row", "column")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ In every form of tracking, the mean of y over the nodes equals the mean of the l
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -47,6 +47,7 @@ class Rule(Generic[S]):
     mixes: bool = True  # it talks to neighbours
     sums: bool = False  # it takes the exact average of all nodes instead
     tracks: bool = False  # with exact gradients, its limit is a stationary point of F
+    has_forms: bool = False  # it is one of the forms of gradient tracking
     is_plugin: bool = False  # so nothing is known of its limit
     stable_with_momentum: bool = False  # so the adaptive step may add some
     with_local_steps: "Rule[Any] | None" = None  # the rule that takes its place then
@@ -111,6 +112,26 @@ def atc(s: TrackingState, node: Node) -> Routine[None]:
     s.x = node.settle((yield Mix(s.x - node.step * s.y)))
 
 
+def push_pull(s: TrackingState, node: Node) -> Routine[None]:
+    """x⁺ = R(x − a y);  y⁺ = Cy + v⁺ − v. R's rows add up to 1, and C's columns. Pu et al., 2021."""
+    x, y = yield Mix(s.x - node.step * s.y, s.y, matrix=("row", "column"))
+    s.x = node.settle(x)
+    v = node.gradient(s.x)
+    s.y = y + (v - s.v)
+    s.v = v
+
+
+def exact_diffusion(s: CorrectionState, node: Node) -> Routine[None]:
+    """φ = x − a(v + c);  x⁺ = (φ + Wφ)/2;  c⁺ = c + (φ − x⁺)/a. Yuan et al., 2019.
+
+    With a constant step this is the paper's recursion. Keeping c, a gradient, lets the step change.
+    """
+    phi = s.x - node.step * (node.gradient(s.x) + s.c)
+    pull = ((yield Mix(phi)) - phi) / 2
+    s.x = node.settle(phi + pull)
+    s.c = s.c - pull / node.step
+
+
 def local_dgd(s: Iterate, node: Node) -> Routine[None]:
     """K steps x −= a v, and then x⁺ = W x_end."""
     s.x = yield Mix(_descend(s.x, node, 0.0))
@@ -137,8 +158,12 @@ def _descend(x: Array, node: Node, correction: Array | float) -> Array:
     return x
 
 
+def _exact(form: str, init: Any, update: Any) -> Rule[Any]:
+    return Rule(form, init, update, tracks=True, stable_with_momentum=True)
+
+
 def _tracking(form: str, init: Any, update: Any, with_local_steps: Rule[Any] | None = None) -> Rule[Any]:
-    return Rule(form, init, update, tracks=True, stable_with_momentum=True, with_local_steps=with_local_steps)
+    return replace(_exact(form, init, update), has_forms=True, with_local_steps=with_local_steps)
 
 
 LOCAL = Rule("local", only_x, local, mixes=False)
@@ -148,4 +173,6 @@ LOCAL_TRACKING = _tracking("semi-atc", no_correction, local_tracking)
 CTA = _tracking("cta", from_first_gradient, cta, LOCAL_TRACKING)
 SEMI_ATC = _tracking("semi-atc", from_first_gradient, semi_atc, LOCAL_TRACKING)
 ATC = _tracking("atc", from_zero, atc, LOCAL_TRACKING)
+PUSH_PULL = _exact("semi-atc", from_first_gradient, push_pull)
+EXACT_DIFFUSION = _exact("diffusion", no_correction, exact_diffusion)
 FORMS = {rule.form: rule for rule in (CTA, SEMI_ATC, ATC)}

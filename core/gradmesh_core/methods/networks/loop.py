@@ -128,7 +128,7 @@ class NetworkTraining:
             loss = loss + np.nan
             v = np.zeros_like(v)
         if s.tracker:
-            y = s.tracker.y = yield Mix(s.tracker.y + (v - s.tracker.v))
+            y = s.tracker.y = yield Mix(s.tracker.y + (v - s.tracker.v), turn=k)
             s.tracker.v = v
         else:
             assert plan.compressor and s.compressor
@@ -136,7 +136,7 @@ class NetworkTraining:
         d = plan.optimiser.update(s.moments, _clipped(y, plan.clip))
         s.iterates = s.iterates - plan.step_at(k) * (d + plan.weight_decay * self.f.decays * s.iterates)
         if s.tracker:
-            s.iterates = yield Mix(s.iterates)
+            s.iterates = yield Mix(s.iterates, turn=k)
         return loss, y
 
     def _check(self, s: NetworkState, losses: Array, y: Array) -> Routine[None]:
