@@ -13,6 +13,7 @@ from gradmesh.inputs.request import Request
 from gradmesh.local.launcher import LocalFederation
 from gradmesh.present.progress import Callback, Progress
 from gradmesh.present.text import say
+from gradmesh_core.jobs.link_options import refuse_simulated_links
 
 if TYPE_CHECKING:
     from gradmesh_core.jobs.result import Result
@@ -37,6 +38,7 @@ def run_on_agents(
     names modules that the caller needs afterwards, which load while the agents join.
     """
     spec = request.spec
+    refuse_simulated_links(spec.changes())
     federation.start(
         sites.read_all(sites.gather(request.shards, spec), spec, paths=False),
         processes,

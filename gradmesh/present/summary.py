@@ -41,6 +41,8 @@ def summary(result: Result) -> str:
     warnings = [f"warning: {warning}" for warning in result.warnings]
     status = result.status.replace("_", " ")
     lines = [f"{status}: {result.iterations:,} iterations, {result.rounds:,} rounds, {result.seconds:.2f} s"]
+    if result.simulated_seconds is not None:
+        lines[0] += f"; {result.simulated_seconds:,.4g} s on the simulated links"
     lines += [f"{label + ':':11}{text}" for label, text in _facts(result).items() if text]
     closing = [named_numbers(result.statistics)] if result.statistics else []
     closing += [f"held out: {named_numbers(result.holdout)}"] if result.holdout else []

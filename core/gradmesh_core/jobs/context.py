@@ -16,6 +16,7 @@ from gradmesh_core.methods.gossip.loop import GossipState
 from gradmesh_core.methods.gossip.node import Method
 from gradmesh_core.methods.measures import empty_trace
 from gradmesh_core.methods.networks.loop import NetworkState
+from gradmesh_core.protocol.clock import Clock
 from gradmesh_core.protocol.meter import Meter
 from gradmesh_core.protocol.records import State
 
@@ -49,6 +50,7 @@ class Job:
     saved: Checkpoint | State | None = None  # to resume from; a State is a checkpoint of version 1
     secret: int = 0  # the site's, which joins the seed wherever rows are drawn; 0 for none
     memories: Sequence[RowMemory] = ()  # of each local site, if it has rules
+    clock: Clock | None = None  # if the links are simulated ones, of a given speed
 
     @property
     def sample_seed(self) -> int:

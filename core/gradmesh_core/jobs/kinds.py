@@ -1,6 +1,7 @@
 """A whole job, from tables to a result, as one generator. The simulator and the agents both run this."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gradmesh_core.disclosure.differencing import RowMemory
@@ -8,10 +9,12 @@ from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.jobs.context import Checkpoint, Job, Models
 from gradmesh_core.jobs.fit import fit
 from gradmesh_core.jobs.gate import gated
+from gradmesh_core.jobs.link_options import refuse_simulated_links
 from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.node import Method
+from gradmesh_core.protocol.clock import Clock
 from gradmesh_core.protocol.records import State
 from gradmesh_core.protocol.requests import Routine
 
@@ -30,11 +33,22 @@ def run(
     secret: int = 0,
     memories: Sequence[RowMemory] = (),
     saved: Checkpoint | State | None = None,
+    clock: Clock | None = None,
 ) -> Routine[Result]:
     """Run a job for the local nodes.
 
     `sites` has the Table or LocalObjective of each by name, and is emptied, to free the tables. With
     `saved`, set-up runs again and training goes on from that checkpoint.
     """
-    job = Job(spec, mesh, list(sites), policy, methods, models or {}, Checkpoint(), saved, secret, memories)
-    return gated(KINDS[spec.kind](job, sites), job)
+    if mesh.on_agents:
+        refuse_simulated_links(spec.changes())
+    job = Job(
+        spec, mesh, list(sites), policy, methods, models or {}, Checkpoint(), saved, secret, memories, clock
+    )
+    return gated(_timed(job, sites), job)
+
+
+def _timed(job: Job, sites: dict[str, Any]) -> Routine[Result]:
+    result = yield from KINDS[job.spec.kind](job, sites)
+    times = job.state.meter.times
+    return replace(result, simulated_seconds=times.seconds) if times else result

@@ -14,7 +14,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic
 from gradmesh_core.jobs.choice import may_gossip
 from gradmesh_core.jobs.model import Model
-from gradmesh_core.methods.measures import COLUMNS
+from gradmesh_core.methods.measures import COLUMNS, widened
 from gradmesh_core.wording import Message
 
 SUCCESS = ("converged", "completed")
@@ -45,6 +45,7 @@ class Result:
     default_penalty: bool = False  # whether gradmesh chose to penalise
     class_rows: list[int] = field(default_factory=list)  # training rows in each of a classifier's classes
     seconds: float = 0.0
+    simulated_seconds: float | None = None  # on the links that `latency` and `bandwidth` describe
     error: str | None = None  # the cause, where the status is no success
     model: Model | None = field(default=None, repr=False)
     point: Array | None = field(default=None, repr=False)  # in place of a model, for other objectives
@@ -81,7 +82,7 @@ class Result:
     @property
     def trace(self) -> dict[str, Array]:
         """The measures at each check, by name. Those that the run could not know are left out."""
-        columns = dict(zip(COLUMNS, self.history.T, strict=True))
+        columns = dict(zip(COLUMNS, widened(self.history).T, strict=True))
         scores = {check["iteration"]: check for check in self.validation}
         for name in self.validation[0] if scores else ():
             columns[name] = np.array([scores[k].get(name) for k in columns["iteration"]], dtype=float)
@@ -126,6 +127,8 @@ class Result:
         )  # fmt: skip
         found = {key: getattr(self, key) for key in keys}
         found |= {key: value for key in ("error", "statistics", "holdout") if (value := getattr(self, key))}
+        if self.simulated_seconds is not None:
+            found["simulated_seconds"] = self.simulated_seconds
         if self.model and self.class_rows:
             found["class_rows"] = dict(zip(self.model.classes, self.class_rows, strict=True))
         found = _plain(found)

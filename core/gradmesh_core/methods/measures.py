@@ -22,6 +22,7 @@ COLUMNS = (
     "tracking_error",  # mean ‖yᵢ − ȳ‖²
     "optimality_gap",  # F(x̄) − F*
     "residual",  # mean ‖xᵢ − x*‖²
+    "simulated_seconds",  # until the last site has ended the check, on links of a given speed
 )
 VALIDATION = "validation_"  # begins the names of more measures, from rows that training does not see
 FORWARD_COST = 1 / 3  # of a row's gradient, for its loss alone
@@ -58,7 +59,14 @@ def empty_trace() -> Array:
 def extended(trace: Array, found: dict[str, float]) -> Array:
     """The trace, with a row for one more check."""
     row = [found.get(name, math.nan) for name in COLUMNS]
-    return np.vstack([trace[thinned(trace[:, 0], TRACE_ROWS)], row])
+    return np.vstack([widened(trace[thinned(trace[:, 0], TRACE_ROWS)]), row])
+
+
+def widened(trace: Array) -> Array:
+    """A trace that an earlier release stored lacks the last columns."""
+    if not (absent := len(COLUMNS) - trace.shape[1]):
+        return trace
+    return np.pad(trace, [(0, 0), (0, absent)], constant_values=math.nan)
 
 
 def thinned(iterations: Array, limit: int) -> Array:

@@ -9,30 +9,35 @@ from msgspec import Struct
 from gradmesh_core.arrays import Array
 from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.protocol import wire
+from gradmesh_core.protocol.clock import Times, sparse_bytes, upward_bytes
 from gradmesh_core.protocol.records import fields_of
-from gradmesh_core.protocol.requests import AllReduce, Gather, Mix, Sum
+from gradmesh_core.protocol.requests import AllReduce, Gather, Mix, SparseMix, Sum
 
 
 class Meter(Struct):
     rounds: int = 0  # exchanges that had to happen one after another
     bytes: int = 0  # of arrays, sent by all nodes together
+    times: Times | None = None  # on simulated links
 
-    def count(self, mesh: Mesh, request: Mix | Sum | AllReduce | Gather, answer: Any) -> None:
+    def count(self, mesh: Mesh, request: Mix | SparseMix | Sum | AllReduce | Gather, answer: Any) -> None:
         if isinstance(request, Mix):
-            self._count_mix(mesh, request.arrays)
+            self._count_mix(mesh, request.arrays, mesh.messages(request.turn))
+            return
+        if isinstance(request, SparseMix):
+            self.rounds += mesh.n > 1
+            self.bytes += mesh.messages(request.turn) * sparse_bytes(request)
             return
         self.rounds += 2 * mesh.height
         if isinstance(request, AllReduce):
             self.bytes += 2 * (mesh.n - 1) * answer.nbytes
         elif isinstance(request, Sum):
-            upward = sum(array[0].size * request.word(array) for array in request.arrays)
-            self.bytes += (mesh.n - 1) * (upward + _array_bytes(answer))
+            self.bytes += (mesh.n - 1) * (upward_bytes(request) + _array_bytes(answer))
 
-    def _count_mix(self, mesh: Mesh, arrays: tuple[Array, ...]) -> None:
+    def _count_mix(self, mesh: Mesh, arrays: tuple[Array, ...], messages: int) -> None:
         self.rounds += mesh.n > 1
         if not mesh.on_agents:
             for array in arrays:
-                self.bytes += mesh.arcs * array.nbytes // len(array)
+                self.bytes += messages * array.nbytes // len(array)
             return
         numbers = 0
         itemsize = 0
@@ -42,9 +47,9 @@ class Meter(Struct):
         word = wire.mix_word(itemsize)
         if wire.is_all_reduce(mesh, numbers, word):
             self.rounds += 1
-            self.bytes += mesh.arcs * math.ceil(numbers / mesh.n) * (word + itemsize)
+            self.bytes += messages * math.ceil(numbers / mesh.n) * (word + itemsize)
         else:
-            self.bytes += mesh.arcs * numbers * word
+            self.bytes += messages * numbers * word
 
 
 def _array_bytes(value: Any) -> int:
