@@ -49,9 +49,13 @@ class Result(core.Result):
         """The report that the command line prints."""
         return Text(summary(self))
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
-        """Draw the trace. With `path`, also write it, as PNG, SVG or PDF."""
-        return figures.present(figures.plot_trace(self.trace, self.algorithm), path)
+    @in_python()
+    def plot(self, path: str | Path | None = None, *, x: str | None = None) -> "Figure":
+        """Draw the trace. With `path`, also write it, as PNG, SVG or PDF.
+
+        `x` is iteration, rounds, gradients, bytes or simulated_seconds, the default where the run has them.
+        """
+        return figures.present(figures.plot_trace(self.trace, self.algorithm, x), path)
 
     @property
     def classes(self) -> Array:

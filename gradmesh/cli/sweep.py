@@ -8,6 +8,7 @@ from pathlib import Path
 from gradmesh.cli import output
 from gradmesh.cli.arguments import Commands, add_job_options, command, count, job_options
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.link_options import LINK_OPTIONS
 
 
 def register(commands: Commands) -> None:
@@ -26,8 +27,9 @@ def register(commands: Commands) -> None:
     group.add_argument("--plot", metavar="FILE", type=Path, help="draw the comparison, as PNG, SVG or PDF")
     group.add_argument(
         "--against",
-        choices=("iteration", "rounds", "gradients", "bytes"),
-        help="the plot's horizontal axis (default: iteration)",
+        metavar="COST,COST",
+        help="the plot's horizontal axes: iteration, rounds, gradients, bytes or simulated_seconds "
+        "(default: the last if there is a simulated link, or else the first)",
     )
     group.add_argument("--quiet", action="store_true", help="show no progress")
 
@@ -36,22 +38,26 @@ def _sweep(args: argparse.Namespace) -> None:
     """Compare methods, graphs, steps and seeds in the simulator.
 
     --algorithm, --topology, --step and --seed take lists, and every combination runs.
+    Where one value has commas, put semicolons between the values: --vary 'latency=20ms;20ms,north=1s'.
     An option that only some of the methods use goes to those alone.
     A run that diverges is a row of the table, and the exit code is still 0.
 
       gradmesh sweep all.csv --nodes 8 --target y --algorithm dsgd,gt-dsgd,gt-saga \\
         --topology ring,exponential --seed 0,1,2 --out runs.csv --plot runs.png
     """
-    from gradmesh.sweeps.grid import AXES, run_grid
+    from gradmesh.present.figures import check_cost
+    from gradmesh.sweeps.axes import AXES
+    from gradmesh.sweeps.grid import run_grid
 
     output.check(args, [*args.files, args.config])
     if args.against and not args.plot:
         raise InputError("--against is for the plot's axis, but there is no plot; give --plot FILE")
     options = job_options(args)
-    options |= {name: options[name].split(",") for name in AXES if options[name] is not None}
-    vary = {name: values.split(",") for name, _, values in (item.partition("=") for item in args.vary)}
-    if [""] in vary.values() or len(vary) < len(args.vary):
-        raise InputError("--vary takes OPTION=A,B, once for each option")
+    options |= {name: _values(options[name]) for name in AXES if options[name] is not None}
+    vary = _varied(args.vary)
+    costs = args.against.split(",") if args.against else []
+    for cost in costs:
+        check_cost(cost, timed=args.config or any(options[name] or name in vary for name in LINK_OPTIONS))
     runs = run_grid(
         args.files,
         vary=vary,
@@ -64,5 +70,25 @@ def _sweep(args: argparse.Namespace) -> None:
     if args.out:
         runs.save(args.out)
     if args.plot:
-        runs.plot(args.plot, x=args.against or "iteration")
+        runs.plot(args.plot, x=costs)
     print(json.dumps(runs.rows, allow_nan=False) if args.json else runs)
+
+
+def _values(typed: str) -> list[str]:
+    """Commas part the values, unless there is a semicolon, which may also end the list.
+
+    >>> _values("ring,star"), _values("ring,star;path"), _values("ring,star;")
+    (['ring', 'star'], ['ring,star', 'path'], ['ring,star'])
+    """
+    return typed.removesuffix(";").split(";") if ";" in typed else typed.split(",")
+
+
+def _varied(items: list[str]) -> dict[str, list[str]]:
+    typed = {name: values for name, _, values in (item.partition("=") for item in items)}
+    if "" in typed.values() or len(typed) < len(items):
+        raise InputError("--vary takes OPTION=A,B, once for each option")
+    for name in LINK_OPTIONS:
+        values = typed.get(name, "")
+        if "=" in values and "," in values and ";" not in values:
+            raise InputError(f"--vary {name} names sites, so put a semicolon after each run's value")
+    return {name: _values(values) for name, values in typed.items()}

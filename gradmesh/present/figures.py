@@ -2,13 +2,14 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic
+from gradmesh_core.wording import option
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,13 +29,38 @@ MEASURES = {
     "agreement_error": "agreement error  mean ‖xᵢ − x̄‖²",
     "tracking_error": "tracking error  mean ‖yᵢ − ȳ‖²",
 }
+COSTS = {
+    "iteration": "iteration",
+    "rounds": "rounds of communication",
+    "gradients": "component gradients a node",
+    "bytes": "bytes sent",
+    "simulated_seconds": "simulated seconds",
+}
 
 
-def panels(count: int, title: str = "") -> "tuple[Figure, list[Axes]]":
-    """A figure of empty panels, three to a row at most."""
+def cost(asked: str | None, traces: Sequence[Mapping[str, Array]]) -> str:
+    """The horizontal axis: by default the simulated time, if all the runs have it, or else the iteration."""
+    timed = ["simulated_seconds" in trace for trace in traces]
+    if asked is None:
+        return "simulated_seconds" if all(timed) else "iteration"
+    check_cost(asked, any(timed))
+    return asked
+
+
+def check_cost(name: str, timed: bool) -> None:
+    if name not in COSTS:
+        raise InputError(f"cannot draw against {name!r:.60}; choose from {', '.join(COSTS)}")
+    if name == "simulated_seconds" and not timed:
+        raise InputError(
+            "there is no simulated time; give " + option("latency") + " or " + option("bandwidth")
+        )
+
+
+def panels(count: int, title: str = "", columns: int = 0) -> "tuple[Figure, list[Axes]]":
+    """A figure of empty panels, by default three to a row at most."""
     from matplotlib.figure import Figure
 
-    rows = math.ceil(count / 3)
+    rows = math.ceil(count / (columns or 3))
     columns = math.ceil(count / rows)
     figure = Figure(figsize=(max(4.3 * columns, 6), 3.4 * rows + 0.3), layout="constrained")
     if title:
@@ -72,15 +98,16 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def plot_trace(trace: Mapping[str, Array], title: str = "") -> "Figure":
-    """One panel for each of the talk's measures that the trace has, against the iteration."""
+def plot_trace(trace: Mapping[str, Array], title: str = "", x: str | None = None) -> "Figure":
+    """One panel for each of the talk's measures that the trace has, against the cost `x`."""
+    x = cost(x, [trace])
     names = [name for name in MEASURES if name in trace and drawable(trace[name]).any()]
     figure, axes = panels(len(names) or 1, title)
     for name, panel in zip(names, axes, strict=False):
-        curve(panel, trace["iteration"], trace[name])
-        describe(panel, MEASURES[name], "iteration")
+        curve(panel, trace[x], trace[name])
+        describe(panel, MEASURES[name], COSTS[x])
     if not names:
-        describe(axes[0], "no measure was above zero", "iteration")
+        describe(axes[0], "no measure was above zero", COSTS[x])
     return figure
 
 

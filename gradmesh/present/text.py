@@ -24,3 +24,7 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
     cells = [[printable(cell) for cell in row] for row in rows]
     alignments = ["left" if column < left else "right" for column in range(len(cells[0]))]
     return tabulate(cells, tablefmt="plain", colalign=alignments, disable_numparse=True)
+
+
+def cell(value: object) -> str:
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -2,13 +2,10 @@
 
 import io
 import itertools
-import json
-import math
 import pickle
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
-from os import PathLike
 from typing import Any
 
 from tqdm import tqdm
@@ -16,28 +13,26 @@ from tqdm import tqdm
 from gradmesh.errors import in_python
 from gradmesh.inputs import sites
 from gradmesh.inputs.keywords import Swept, takes
-from gradmesh.inputs.request import Request, as_shards, count, is_matrix
+from gradmesh.inputs.request import Request, as_shards, count
 from gradmesh.local.handover import hand_over
 from gradmesh.local.jobs import run_in_simulator
 from gradmesh.local.launcher import cores
+from gradmesh.sweeps.axes import DEFAULTS, axes_of, is_seed, table_value
 from gradmesh.sweeps.table import Outcome, Sweep
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError
-from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.uses import idle_options
-
-AXES = ("algorithm", "topology", "step", "seed")
-MAX_RUNS = 10_000
-DEFAULTS = Spec()
 
 
 @takes(Swept)
 def sweep(shards: Any = (), **options: Any) -> Sweep:
     """Simulate every combination of the lists given as `algorithm`, `topology`, `step` and `seed`.
 
-    `vary` has lists for any other options, by name. The runs share `processes` local processes (default:
-    the cores), or go to `dask`, which is a `distributed.Client` or a scheduler's address. An option that
-    only some methods use goes to those alone. A run that diverges, or whose options do not go together,
-    is a row like any other.
+    `algorithm` may also be a dict by name, of built-in names, functions, or dicts of a method's own options.
+    `vary` has lists for any other options, by name. An item of any of these lists is one run's value, so
+    `topology=[["ring", "star"]]` is one graph that changes. The runs share `processes` local processes
+    (default: the cores), or go to `dask`, which is a `distributed.Client` or a scheduler's address. An option
+    that only some methods use goes to those alone. A run that diverges, or whose options do not go
+    together, is a row like any other.
     """
     with in_python():
         return run_grid(shards, **options)
@@ -52,7 +47,7 @@ def run_grid(
     progress: bool = False,
     **options: Any,
 ) -> Sweep:
-    axes = _axes(options, vary or {})
+    axes = axes_of(options, vary or {})
     settings, requests = zip(*_runs(as_shards(shards), options, axes), strict=True)
     data = _pickled(_read_once(requests[0]), "the data or objective")
     jobs = [_pickled(replace(request, shards=()), "the method") for request in requests]
@@ -75,61 +70,33 @@ def _runs(
     """Each run's cells in the table, and its request. An option goes only to the runs that use it."""
     places = list(itertools.product(*(range(len(values)) for values in axes.values())))
     grid = [{name: axes[name][i] for name, i in zip(axes, place, strict=True)} for place in places]
-    requests = [Request.as_given(shards, options | point) for point in grid]
+    requests = [Request.as_given(shards, options | point | point["algorithm"].options) for point in grid]
     idle = [idle_options(request.spec) for request in requests]
-    withheld = {
-        name: refusals[name]
-        for request, refusals in zip(requests, idle, strict=True)
-        for name in request.spec.changes()
-        if name in refusals
-    }
-    for name, refusal in withheld.items():
-        if all(name in refusals for refusals in idle):
-            raise InputError(refusal)
+    withheld = {}
+    for point, request, refusals in zip(grid, requests, idle, strict=True):
+        for name in filter(refusals.__contains__, request.spec.changes()):
+            if name in point["algorithm"].options or all(name in others for others in idle):
+                raise InputError(refusals[name])
+            withheld[name] = refusals[name]
 
     runs = {}
     for place, point, request, refusals in zip(places, grid, requests, idle, strict=True):
+        contender = point["algorithm"]
         unused = withheld.keys() & refusals.keys()
+        # The grid has no say in what a method does not use, or sets for itself.
+        unvaried = unused | (contender.options.keys() - {"algorithm"})
         cells = {
-            name: None if name in unused else _table_value(point.get(name), getattr(request.spec, name))
-            for name in sorted(dict.fromkeys([*axes, *withheld]), key=_is_seed)
+            name: None
+            if name in unvaried
+            else table_value(name, point.get(name), getattr(request.spec, name))
+            for name in sorted(dict.fromkeys([*axes, *withheld]), key=is_seed)
         }
+        cells["algorithm"] = contender.name or cells["algorithm"]
         spec = replace(request.spec, **{name: getattr(DEFAULTS, name) for name in unused})
-        # Points that differ only in what their method does not use are one run.
-        identity = tuple(None if name in unused else i for name, i in zip(axes, place, strict=True))
+        # Points that differ only in those are one run.
+        identity = tuple(None if name in unvaried else i for name, i in zip(axes, place, strict=True))
         runs[identity] = cells, replace(request, spec=spec)
     return list(runs.values())
-
-
-def _is_seed(name: str) -> bool:
-    """The seed comes last, so that a setting's runs lie together."""
-    return name == "seed"
-
-
-def _axes(options: dict[str, Any], vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
-    """Each varied option's values."""
-    vary = {name.replace("-", "_"): values for name, values in vary.items()}
-    if twice := [name for name in vary if options.get(name) is not None]:
-        raise InputError(f"{twice[0]} is both given and varied; keep one")
-    if unknown := set(vary) - set(vars(DEFAULTS)):
-        raise InputError(f"cannot vary {min(unknown)!r:.60}, which is no job option")
-    axes = {}
-    for name in sorted(dict.fromkeys([*AXES, *vary]), key=_is_seed):
-        values: Any = vary.get(name, options.get(name))
-        single = isinstance(values, str | Mapping) or is_matrix(values) or not isinstance(values, Iterable)
-        axes[name] = [values] if single else list(itertools.islice(values, MAX_RUNS + 1))
-        if not axes[name]:
-            raise InputError(f"the list for {name} is empty")
-    if math.prod(map(len, axes.values())) > MAX_RUNS:
-        raise InputError(f"a sweep has {MAX_RUNS:,} runs at most")
-    return axes
-
-
-def _table_value(given: Any, parsed: Any) -> Any:
-    """An option's value as one cell of the table."""
-    if isinstance(parsed, dict):
-        return str(given) if isinstance(given, str | PathLike) else json.dumps(parsed)
-    return ",".join(map(str, parsed)) if isinstance(parsed, tuple) else parsed
 
 
 def _read_once(request: Request) -> sites.Shards:
