@@ -3,15 +3,18 @@
 import csv
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import gradmesh
 from federation import HEART_JOB, free_port, hospitals, result_of
-from gradmesh.sweeps.table import band
+from federation import gradmesh as command
+from gradmesh.sweeps.plot import band
 
 JOB = {"target": "num", "positive": [1, 2, 3, 4], "iterations": 40, "tol": 0}
 GRID = {"algorithm": ["dsgd", "gt-saga"], "topology": ["ring", "path"], "step": [0.05, 1e6], "seed": [0, 1]}
@@ -77,6 +80,94 @@ def test_the_plot_has_a_panel_for_each_graph_and_a_band_for_each_line(local):
     assert_allclose(np.unique(outline[outline[:, 0] == outline[:, 0].max(), 1]), ends)
 
 
+def descent(s, node, pace=1.0):
+    s.x = (yield gradmesh.Mix(s.x)) - pace * node.step * node.gradient(s.x)
+
+
+def closure(pace):
+    def method(s, node):
+        yield from descent(s, node, pace)
+
+    return method
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].texts]
+
+
+SMALL = {"objective": "pl", "nodes": 4, "iterations": 20, "tol": 0}
+SMALL_SWEEP = SMALL | {"step": 0.01, "processes": 1}
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (closure, "method"),
+        (lambda pace: partial(descent, pace=pace), "descent"),
+        (lambda pace: lambda s, node: descent(s, node, pace), "<lambda>"),
+    ],
+)
+def test_functions_that_share_a_name_have_a_line_each(make, name):
+    runs = gradmesh.sweep(algorithm=[make(1), make(2)], seed=[0, 1], **SMALL_SWEEP)
+    assert legend(runs.plot()) == [f"{name} #1", f"{name} #2"]
+    assert runs.rows[2]["objective"] == gradmesh.simulate(algorithm=make(2), step=0.01, **SMALL).objective
+
+
+def test_methods_have_names_and_options_of_their_own():
+    own = {"algorithm": "gt", "step": 0.02, "topology": "star"}
+    methods = ["dgd", {"gt": closure(2), "theirs": "gt", "tuned": own}]
+    runs = gradmesh.sweep(algorithm=methods, step=[0.01, 0.03], topology="ring", processes=1, **SMALL)
+    assert [(row["algorithm"], row["step"]) for row in runs.rows][1::2] == [
+        ("dgd", 0.03), ("gt", 0.03), ("theirs", 0.03),
+    ]  # fmt: skip
+    ring = {"step": 0.01, "topology": "ring"}
+    alone = [ring | {"algorithm": method} for method in ("dgd", closure(2), "gt")] + [own]
+    assert [row["objective"] for row in runs.rows[::2]] == [
+        gradmesh.simulate(**options, **SMALL).objective for options in alone
+    ]
+    figure = runs.plot()
+    assert (len(figure.axes), legend(figure)[-2:]) == (1, ["theirs, step 0.03", "tuned"])
+
+
+def test_links_vary_as_a_whole_and_by_site(tmp_path):
+    links = ["20ms", {"*": 0.02, "site-2": 0.1}]
+    runs = gradmesh.sweep(algorithm="gt", vary={"latency": links}, **SMALL_SWEEP)
+    assert [row["latency"] for row in runs.rows] == [0.02, "0.02,site-2=0.1"]
+    alone = [gradmesh.simulate(algorithm="gt", latency=link, step=0.01, **SMALL) for link in links]
+    assert [row["simulated_seconds"] for row in runs.rows] == [result.simulated_seconds for result in alone]
+    assert runs.plot().axes[0].get_xlabel() == "simulated seconds"
+
+    job = ["sweep", "--algorithm=gt", *(f"--{name}={value}" for name, value in SMALL_SWEEP.items())]
+    plot = ["--plot", tmp_path / "runs.svg", "--against", "bytes,simulated_seconds"]
+    assert result_of(*job, "--vary", "latency=20ms;20ms,site-2=0.1", *plot) == runs.rows
+    assert "bytes sent" in (tmp_path / "runs.svg").read_text()
+    assert "put a semicolon" in command(*job, "--vary", "latency=20ms,site-2=0.1").stderr
+    assert "give --latency or --bandwidth" in command(*job, *plot).stderr
+
+
+def test_a_sweep_draws_on_the_users_axes(local):
+    figure = Figure()
+    left, right = figure.subplots(1, 2)
+    assert local.plot(x=["rounds", "bytes"], ax=[left, right]) is figure
+    assert [text.get_text() for text in left.legend().texts][:2] == [
+        "dsgd, topology ring, step 0.05",
+        "dsgd, topology path, step 0.05",
+    ]
+    assert right.lines[0].get_xdata()[-1] == local.rows[0]["bytes"]
+    assert (len(left.collections), figure.legends) == (4, [])
+
+    apart = Figure().subplots(2)
+    local.plot(ax=apart)
+    assert [(panel.get_title(), len(panel.lines)) for panel in apart] == [
+        ("ring graph", 2),
+        ("path graph", 2),
+    ]
+    with pytest.raises(gradmesh.InputError, match="`ax` takes 2 of Matplotlib's Axes"):
+        local.plot(x=["rounds", "bytes"], ax=left)
+    with pytest.raises(gradmesh.InputError, match="give `latency` or `bandwidth`"):
+        local.plot(x="simulated_seconds")
+
+
 def test_a_band_spans_runs_of_different_lengths():
     short, long = ({"x": np.array(x), "y": np.array(y)} for x, y in [([0, 1], [1, 0.5]), ([0, 2], [1, 0.01])])
     at, low, _, high = band([short, long], "x", "y")
@@ -104,6 +195,12 @@ def test_any_option_varies_and_a_refused_run_is_a_row_of_text(tmp_path):
         ({"vary": {"bach": [1]}}, "cannot vary 'bach'"),
         ({"vary": {"batch": [1]}, "batch": 2}, "both given and varied"),
         ({"topology": ["rong", "pith"]}, "rong"),
+        ({"algorithm": {}}, "empty"),
+        ({"algorithm": ["gt", {"gt": descent}]}, "two of the sweep's methods are called 'gt'"),
+        ({"algorithm": [{"a": "gt"}, {"a": "dgd"}]}, "are called 'a'"),
+        ({"algorithm": {"a": {"step": 0.1}}}, "need an `algorithm`"),
+        ({"algorithm": {"a": {"algorithm": "gt", "beta": 0.5}, "b": "gt-hsgd"}}, "`beta` is for gt-hsgd"),
+        ({"latency": [0.01, 0.02]}, "could be sites or runs"),
     ],
 )
 def test_a_sweep_that_cannot_run_is_refused(options, message):
