@@ -11,12 +11,13 @@ from gradmesh_agent.ledger import BrokenProtocol
 from gradmesh_agent.link import Link
 from gradmesh_agent.masks import Masker
 from gradmesh_agent.mixer import Mixer
+from gradmesh_agent.sparse_mixer import sparse_mix
 from gradmesh_agent.words import Words
 from gradmesh_agent.worker import Worker
 from gradmesh_core.arrays import Array
 from gradmesh_core.graphs.mesh import Mesh, Place
 from gradmesh_core.protocol.records import as_record
-from gradmesh_core.protocol.requests import Gather, Sum
+from gradmesh_core.protocol.requests import Gather, Mix, SparseMix, Sum
 from gradmesh_proto import codec
 from gradmesh_proto.v1.link_pb2 import Frame
 
@@ -49,9 +50,13 @@ class Exchange:
         self.checkpoint_due = False
         self.round = 0
 
-    def mix(self, arrays: tuple[Array, ...]) -> Awaitable[Any]:
+    def mix(self, request: Mix) -> Awaitable[Any]:
         self.round += 1
-        return self.mixer.mix(arrays, self.round)
+        return self.mixer.mix(request, self.round)
+
+    def sparse_mix(self, request: SparseMix) -> Awaitable[Array]:
+        self.round += 1
+        return sparse_mix(request, self.mixer.routes.at(request.turn, (request.matrix,)), self.round)
 
     def all_reduce(self, integers: Array) -> Awaitable[Array]:
         self.round += 1

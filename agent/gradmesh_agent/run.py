@@ -23,10 +23,11 @@ from gradmesh_core.data.table import Table
 from gradmesh_core.errors import GradmeshError, NetworkError, at_site
 from gradmesh_core.graphs.mesh import Mesh, Place
 from gradmesh_core.jobs import kinds
+from gradmesh_core.jobs.network_of import check_gossip
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.protocol.records import as_record
-from gradmesh_core.protocol.requests import AllReduce, Check, Done, Mix, Routine, Sum, advance
+from gradmesh_core.protocol.requests import AllReduce, Check, Done, Mix, Routine, SparseMix, Sum, advance
 from gradmesh_proto import codec
 from gradmesh_proto.security.identity import Principal, principal
 from gradmesh_proto.service import one_line, pack_message
@@ -74,12 +75,14 @@ class Run:
         """Check the job against the site's rules, and start to open its links."""
         context = self.context
         name = self.context.identity.name
-        self.mesh = as_record(json.loads(prepare.mesh), Mesh)
+        turns = codec.unpack(prepare.turns) if prepare.turns else None
+        self.mesh = as_record(json.loads(prepare.mesh) | {"turns": turns}, Mesh)
         self.place = _read_place(prepare.place, self.mesh, name)
         with at_site(name):
             self._partners = context.consent.admit(prepare, self.mesh.names, context.revoked)
             self.spec = Spec.of(json.loads(prepare.spec))
             context.site.admit(self.spec, self.mesh.n)
+            check_gossip(self.spec, self.mesh, context.site.policy)
         for j in self.place.neighbours:
             link = self.links[self.mesh.names[j]] = Link(self.mesh.names[j], self.job, self.epoch)
             if address := prepare.addresses.get(link.neighbour):
@@ -170,7 +173,10 @@ class Run:
             began = time.perf_counter()
             computed = worker.seconds
             if isinstance(request, Mix):
-                answer = await exchange.mix(request.arrays)
+                answer = await exchange.mix(request)
+                context.rounds += 1
+            elif isinstance(request, SparseMix):
+                answer = await exchange.sparse_mix(request)
                 context.rounds += 1
             elif isinstance(request, AllReduce):
                 answer = await exchange.all_reduce(request.integers)
@@ -243,10 +249,13 @@ def _read_place(text: str, mesh: Mesh, name: str) -> Place:
 
     if not (
         0 <= place.index < mesh.n
-        and are_others(place.neighbours)
+        and are_others(place.senders)
         and are_others(place.listeners)
         and (not mesh.symmetric or sorted(place.listeners) == place.neighbours)
-        and all(are_others(outlet.partners) and np.isfinite(outlet.weight) for outlet in place.outlets)
+        and all(are_others(outlet.partners) for outlet in place.outlets)
+        and sorted(place.weights) == ([] if mesh.changes else sorted(mesh.matrices))
+        and all(len(given) == len(place.outlets) for _, given in place.weights.values())
+        and all(np.isfinite([own, *given]).all() for own, given in place.weights.values())
     ):
         raise fault
     if mesh.names[place.index] != name:

@@ -32,12 +32,17 @@ class Encoder:
     """For each listener: its weight on this node, and the keystreams to add (+1) or subtract (−1).
 
     Partners read their common stream in step, because every node sends the same sizes in the same order.
+    If a listener's weights may add up to more than 1, `terms` bounds the number of its senders.
     """
 
-    def __init__(self, weights: Sequence[float], streams: Streams) -> None:
+    def __init__(
+        self, weights: Sequence[float], streams: Streams, ahead: int = AHEAD, terms: int = 1
+    ) -> None:
         column = np.array(weights[:1] if len(set(weights)) == 1 else weights, dtype=float)[:, None]
         self._scales = {limbs: column / unit for limbs, unit in HIGH_UNIT.items()}
         self._streams = streams
+        self._ahead = ahead
+        self._range = 2.0**63 / terms
         self._masks: dict[tuple[int, int], Iterator[Array]] = {}
 
     def encode(self, values: Array, limbs: int) -> tuple[list[bytes], bool]:
@@ -46,7 +51,7 @@ class Encoder:
         The flag says that a value was too large or not finite. The shares then hold masks alone.
         """
         words = self._next_mask(limbs, values.shape[-1])
-        limit = 2.0**63 * HIGH_UNIT[limbs]
+        limit = self._range * HIGH_UNIT[limbs]
         fits = np.vdot(values, values) < limit * limit / 2 or np.abs(values).max(initial=0) < limit
         high = words[0]
         if limbs == 1:
@@ -71,13 +76,13 @@ class Encoder:
         if key not in self._masks:
             if len(self._masks) == SIZES_KEPT:
                 self._masks.clear()
-            self._masks[key] = _masks(self._streams, limbs, size)
+            self._masks[key] = _masks(self._streams, limbs, size, self._ahead)
         return next(self._masks[key])
 
 
-def _masks(by_listener: Streams, limbs: int, size: int) -> Iterator[Array]:
+def _masks(by_listener: Streams, limbs: int, size: int, ahead: int) -> Iterator[Array]:
     """Not a method: it and its Encoder would be a cycle, which keeps the masks past the job's end."""
-    rounds = max(AHEAD // max(size, 1), 1)
+    rounds = max(ahead // max(size, 1), 1)
     while True:
         masks = np.zeros((rounds, limbs, len(by_listener), size), LIMB)
         for listener, streams in enumerate(by_listener):

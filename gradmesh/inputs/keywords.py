@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from gradmesh_core.jobs.spec import Spec
 
@@ -22,7 +22,11 @@ Answer = TypeVar("Answer")
 File: TypeAlias = str | PathLike[str]
 Names: TypeAlias = str | float | Iterable[str | float]
 Algorithm: TypeAlias = str | Callable[..., Any]
-Graph: TypeAlias = "File | Mapping[str, Any] | Array"
+Graph: TypeAlias = "File | Mapping[str, Any] | Array | Networkx | Sequence[Graph]"
+
+
+class Networkx(Protocol):
+    def is_directed(self) -> bool: ...
 
 
 @dataclass(frozen=True, kw_only=True)

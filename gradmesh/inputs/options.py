@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gradmesh.inputs.graphs import as_data
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.options import DIGEST
 from gradmesh_core.jobs.spec import Spec
@@ -61,16 +62,6 @@ def _with_model(options: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _with_graph(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A job is data, so a file of edges or weights travels as its content."""
-    topology = options.get("topology")
-    if not isinstance(topology, str | os.PathLike):
+    if options.get("topology") is None:
         return options
-    from gradmesh_core.graphs import TOPOLOGIES
-    from gradmesh_core.graphs.files import read_graph
-
-    name = os.fspath(topology)
-    if name.partition(":")[0] in {known.partition("[")[0] for known in TOPOLOGIES}:
-        return options
-    looks_like_a_file = (folder / name).is_file() or Path(name).suffix or "/" in name
-    if not looks_like_a_file:
-        return options
-    return options | {"topology": read_graph(folder / name)}
+    return options | {"topology": as_data(options["topology"], folder)}

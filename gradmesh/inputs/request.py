@@ -69,8 +69,6 @@ class Request:
 def spec_of(options: Mapping[str, Any]) -> Spec:
     options = dict(options)
     config = options.pop("config", None)
-    if is_matrix(options.get("topology")):
-        options["topology"] = {"matrix": options["topology"].tolist()}
     for name, value in options.items():
         if callable(value) or _is_objective(value):
             raise InputError(f"`{name}` takes a name or a value, not a {type(value).__name__}")

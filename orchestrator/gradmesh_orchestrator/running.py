@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -66,10 +66,11 @@ class Running:
         self.pieces = []
         self._down = {}
         self.futile_epochs += 1
-        # A site is sent only its own place in the graph, as the whole graph may be large.
+        # A site is sent only its own place in the graph, as the whole may be large; unless it changes.
         spec = json.dumps({name: value for name, value in job.spec.items() if name != "topology"})
-        mesh = json.dumps(asdict(self._mesh))
-        asked = {"operator": job.operator, "signed": job.signature()}
+        mesh = json.dumps(asdict(replace(self._mesh, turns=None)))
+        turns = codec.pack(self._mesh.turns) if self._mesh.changes else b""
+        asked = {"operator": job.operator, "signed": job.signature(), "turns": turns}
         for i, name in enumerate(names):
             place = self.network.place(i)
             near = (self.members[names[j]] for j in (i, *place.neighbours))

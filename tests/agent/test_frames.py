@@ -299,17 +299,18 @@ def test_anything_that_an_orchestrator_says_leaves_an_agent_serving(rig, tmp_pat
 # Site a's outlets, which should be [[1, 1/3, [2]], [2, 1/3, [1]]]: listener, weight and partners.
 BAD_OUTLETS = [
     None,
-    [[1, 1 / 3]],
-    [[1, 1 / 3, [2]]],
-    [[9, 1 / 3, [2]], [2, 1 / 3, [1]]],
-    [[-2, 1 / 3, [2]], [2, 1 / 3, [1]]],
-    [[1, 1 / 3, [2]], [1, 1 / 3, [2]], [2, 1 / 3, [1]]],
-    [[1, 1 / 3, [9]], [2, 1 / 3, [1]]],
-    [[1, 1 / 3, [0]], [2, 1 / 3, [1]]],
-    [[1, 1 / 3, [2, 2]], [2, 1 / 3, [1]]],
-    [[1, float("nan"), [2]], [2, 1e300, [1]]],
-    [[0, 1 / 3, []], [1, 1 / 3, [2]], [2, 1 / 3, [1]]],
+    [[1]],
+    [[1, [2]]],
+    [[9, [2]], [2, [1]]],
+    [[-2, [2]], [2, [1]]],
+    [[1, [2]], [1, [2]], [2, [1]]],
+    [[1, [9]], [2, [1]]],
+    [[1, [0]], [2, [1]]],
+    [[1, [2, 2]], [2, [1]]],
+    [[0, []], [1, [2]], [2, [1]]],
 ]
+BAD_WEIGHTS = [{}, {"doubly": [1 / 3, [float("nan"), 1e300]]}, {"doubly": [1 / 3, [1 / 3]]}]
+BAD_PLACES = [{"outlets": bad} for bad in BAD_OUTLETS] + [{"weights": bad} for bad in BAD_WEIGHTS]
 
 
 def test_bad_outlets_end_the_job_and_the_same_agents_run_the_next(rig, tmp_path):
@@ -365,9 +366,9 @@ def test_bad_outlets_end_the_job_and_the_same_agents_run_the_next(rig, tmp_path)
         try:
             while len(calls) < 3:
                 await said.get()
-            for number, outlets in enumerate(BAD_OUTLETS):
-                name, ended = await outcome(f"bad-{number}", {"outlets": outlets})
-                assert name == "a" and "place in the graph" in ended.error, outlets
+            for number, changes in enumerate(BAD_PLACES):
+                name, ended = await outcome(f"bad-{number}", changes)
+                assert name == "a" and "place in the graph" in ended.error, changes
                 _, ended = await outcome(f"good-{number}", {})
                 assert codec.unpack(ended.result)["status"] == "completed"
         finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -12,12 +13,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from gradmesh_agent import shares
+from gradmesh_agent.ledger import BrokenProtocol
 from gradmesh_agent.masks import Masker
 from gradmesh_agent.mixer import Mixer
+from gradmesh_agent.sparse_mixer import sparse_mix
 from gradmesh_core.errors import NetworkError
-from gradmesh_core.graphs import build
+from gradmesh_core.graphs import MATRICES, build
 from gradmesh_core.protocol.meter import Meter
-from gradmesh_core.protocol.requests import Mix
+from gradmesh_core.protocol.requests import Mix, SparseMix
 from gradmesh_proto import codec
 from gradmesh_proto.security.authority import Authority
 from gradmesh_proto.security.identity import Identity
@@ -55,9 +58,9 @@ def identities():
 class Sites:
     """One epoch of a job."""
 
-    def __init__(self, identities, n, topology, weights="auto"):
+    def __init__(self, identities, n, topology, weights="auto", **options):
         names = [identity.name for identity in identities[:n]]
-        network = build(names, topology, weights)
+        self.network = network = build(names, topology, weights, **options)
         self.W = network.operator()
         self.mesh = network.mesh_on_agents(False)
         places = [network.place(i) for i in range(n)]
@@ -72,13 +75,19 @@ class Sites:
         ]
 
     def mix(self, *requests):
-        """Each request is a tuple of arrays with a row for each node, as is its answer."""
+        """Each request has a row for each node, as has its answer. A tuple of arrays is a plain Mix."""
+
+        async def answer(i, request, round):
+            mixer = self.mixers[i]
+            if isinstance(request, SparseMix):
+                own = replace(request, values=request.values[i : i + 1], indices=request.indices[i : i + 1])
+                return await sparse_mix(own, mixer.routes.at(own.turn, (own.matrix,)), round)
+            request = Mix(*request) if isinstance(request, tuple) else request
+            rows = (a[i : i + 1] for a in request.arrays)
+            return await mixer.mix(Mix(*rows, matrix=request.matrix, turn=request.turn), round)
 
         async def node(i):
-            mixer = self.mixers[i]
-            return [
-                await mixer.mix(tuple(a[i : i + 1] for a in arrays), k) for k, arrays in enumerate(requests)
-            ]
+            return [await answer(i, request, k) for k, request in enumerate(requests)]
 
         async def together():
             return await asyncio.gather(*map(node, range(len(self.mixers))))
@@ -191,3 +200,71 @@ def test_a_sum_of_shares_is_exact_to_a_step_for_each_sender(values, seed):
     sent = [encoder.encode(np.array([v]), 2)[0][0] for encoder, v in zip(encoders, values, strict=True)]
     wanted = float(sum(map(Fraction, values)) / 8)
     assert shares.decode(sent, 2)[0] == pytest.approx(wanted, rel=3e-16, abs=n * 2.0**-64)
+
+
+DIGRAPH = {"edges": [[1, 2], [2, 3], [3, 4], [4, 5], [5, 1], [1, 3], [1, 4], [2, 4]], "directed": True}
+VARIED = [
+    (5, "one-peer", 0),
+    (5, "one-peer", 0.3),
+    (5, "matching", 0.2),
+    (6, "complete", 0),
+    (6, "complete", 0.4),
+    (5, "star", 0),
+    (5, DIGRAPH, 0),
+    (5, DIGRAPH, 0.3),
+    (5, {"sequence": ["complete", "star", DIGRAPH]}, 0),
+]
+
+
+@pytest.mark.parametrize(("n", "topology", "loss"), VARIED)
+def test_each_matrix_and_turn_gets_its_own_weighted_sum(identities, n, topology, loss):
+    rng = np.random.default_rng(n)
+    sites = Sites(identities, n, topology, loss=loss, matrices=MATRICES)
+    names = sites.mesh.matrices
+    requests = []
+    for turn, size in enumerate([3, 3, 60_001, 0, 3, 5, 3, 3]):
+        arrays = [rng.normal(size=(n, size)) for _ in names]
+        requests.append(Mix(*arrays, matrix=tuple(names), turn=turn))
+        requests.append(Mix(*arrays, matrix=names[turn % len(names)], turn=turn))
+    for request, answers in zip(requests, sites.mix(*requests), strict=True):
+        for array, name, answer in zip(request.arrays, request.matrices, answers, strict=True):
+            assert_allclose(answer, sites.network.operator(request.turn, name) @ array, rtol=0, atol=1e-14)
+
+
+def test_two_matrices_take_one_frame_a_link_and_are_masked_when_links_are_lost(identities):
+    sites = Sites(identities, 6, "complete", loss=0.3, matrices=MATRICES)
+    zeros = np.zeros((6, 4))
+    sites.mix(*(Mix(zeros, zeros, matrix=("row", "column"), turn=turn) for turn in range(20)))
+    for turn in range(20):
+        senders, listeners = sites.network.arcs(turn)
+        for j, i in zip(senders, listeners, strict=True):
+            assert any(sites.links[i][j].heard.pop(0)) == ((listeners == i).sum() > 1)
+    assert not any(link.heard for links in sites.links for link in links.values())
+
+
+@pytest.mark.parametrize(("n", "topology", "loss"), VARIED)
+@pytest.mark.parametrize(("size", "index_bytes"), [(250, 1), (3_000, 2), (700_000, 4)])
+def test_a_sparse_mix_sends_only_its_values_and_indices(identities, n, topology, loss, size, index_bytes):
+    rng = np.random.default_rng(size)
+    sites = Sites(identities, n, topology, loss=loss, matrices=MATRICES)
+    k = size // 10
+    indices = np.array([rng.choice(size, k, replace=False) for _ in range(n)])
+    values = rng.normal(size=(n, k))
+    dense = np.zeros((n, size))
+    np.put_along_axis(dense, indices, values, axis=1)
+    ((answer,),) = sites.mix(SparseMix(values, indices, size, "column", turn=4))
+    assert abs(answer - sites.network.operator(4, "column") @ dense).max() < 1e-14
+    sent = sum(len(payload) for links in sites.links for link in links.values() for payload in link.heard)
+    assert sent == sites.mesh.messages(4) * k * (8 + index_bytes)
+
+
+@pytest.mark.parametrize(
+    ("indices", "fault"), [([0, 9], "outside the vector"), ([3, 3], "repeat"), ([3], "wrong size")]
+)
+def test_a_neighbours_bad_indices_are_refused_by_name(identities, indices, fault):
+    sites = Sites(identities, 2, "auto")
+    wire = sites.links[1][0]
+    send = wire.send
+    wire.send = lambda fields: send(fields | {"payload": fields["payload"][:16] + bytes(indices)})
+    with pytest.raises(BrokenProtocol, match=f"1 .*{fault}"):
+        sites.mix(SparseMix(np.ones((2, 2)), np.array([[0, 1], [2, 3]]), 9))

@@ -24,16 +24,37 @@ def from_edges(spec: dict[str, Any], names: list[str]) -> Graph:
 
     edges = spec.get("edges")
     directed = spec.get("directed", False)
-    if set(spec) - {"edges", "directed"} or not isinstance(edges, list | tuple) or type(directed) is not bool:
+    unknown = set(spec) - {"nodes", "edges", "directed"}
+    if unknown or not isinstance(edges, list | tuple) or type(directed) is not bool:
         raise InputError(f"a topology must be {TOPOLOGY_FORMS}")
     check_links(len(edges), "custom")
     for k, edge in enumerate(edges, 1):
         if not isinstance(edge, list | tuple) or len(edge) != 2 or {*map(type, edge)} - {str, int}:
             raise InputError(f"link {k} of the graph must be a pair of site names or positions")
-    node = _nodes(list(dict.fromkeys(end for edge in edges for end in edge)), names)
+    ends = list(dict.fromkeys(end for edge in edges for end in edge))
+    node = _labelled(spec["nodes"], ends, names) if "nodes" in spec else _nodes(ends, names)
     graph = nx.empty_graph(len(names), nx.DiGraph if directed else nx.Graph)
     graph.add_edges_from((node[a], node[b]) for a, b in edges if node[a] != node[b])
     return graph
+
+
+def _labelled(labels: Any, ends: list[str | int], names: list[str]) -> dict[str | int, int]:
+    """For a graph that lists its own nodes. They are the sites of those names, or else the sites in order."""
+    if not isinstance(labels, list | tuple) or {*map(type, labels)} - {str, int} or set(ends) - set(labels):
+        raise InputError("a graph's nodes must be a list of names or numbers, with both ends of every link")
+    labels = list(dict.fromkeys(labels))
+    by_name = {name: i for i, name in enumerate(names)}
+    strangers = [label for label in labels if str(label) not in by_name]
+    if not strangers:
+        return {label: by_name[str(label)] for label in labels}
+    if any(label in by_name for label in labels):
+        raise InputError(
+            f"the graph's nodes are sites' names, but for {repr(strangers[0])[:60]}; "
+            f"the sites are {node_names(names, range(len(names)))}"
+        )
+    if len(labels) != len(names):
+        raise InputError(f"the graph has {len(labels):,} nodes, but there are {len(names):,} sites")
+    return {label: i for i, label in enumerate(labels)}
 
 
 def _nodes(ends: list[str | int], names: list[str]) -> dict[str | int, int]:

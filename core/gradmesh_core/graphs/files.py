@@ -2,7 +2,7 @@
 
 import csv
 import re
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +11,24 @@ from gradmesh_core.errors import InputError
 
 ARROW = re.compile(r"(<-+>|-+>|<-+|(?<!\S)--?(?!\S))")
 COMMENT = re.compile(r"(^|\s)#.*|^\s*(%|//).*")
+DIVIDER = re.compile(r"-{3,}")  # a line between the graphs of a list
 HEADERS = (["source", "target"], ["from", "to"], ["src", "dst"], ["node1", "node2"])
 
 
 def read_graph(path: str | Path) -> dict[str, Any]:
-    """`{"edges": ..., "directed": ...}` or `{"matrix": ...}`. Ends stay text, for `build` to resolve."""
+    """Links, a matrix, or a sequence of those. Ends stay text, for `build` to resolve."""
     try:
         if Path(path).stat().st_size > limits.GRAPH_BYTES:
             raise InputError(f"{path} is over the limit of {limits.GRAPH_BYTES >> 20} MiB for a graph")
         text = Path(path).read_text(encoding="utf-8-sig")
         stripped = (COMMENT.sub("", line).strip().rstrip(",;") for line in text.splitlines())
         lines = {number: line for number, line in enumerate(stripped, 1) if line}
-        if not lines:
+        blocks = groupby(lines.items(), lambda item: bool(DIVIDER.fullmatch(item[1])))
+        graphs = [dict(block) for is_divider, block in blocks if not is_divider]
+        if not graphs:
             raise InputError(f"{path} is empty; write one link a line, such as `a b`, or a weight matrix")
-        return _matrix(path, lines) or _edges(path, lines)
+        found = [_matrix(path, graph) or _edges(path, graph) for graph in graphs]
+        return found[0] if len(found) == 1 else {"sequence": found}
     except OSError as error:
         raise InputError(f"cannot read the graph {path}: {error.strerror}") from error
     except (UnicodeDecodeError, csv.Error) as error:

@@ -53,6 +53,16 @@ class Mesh:
         """Whether the weights differ from one iteration to the next."""
         return self.turns is not None
 
+    @property
+    def matrices(self) -> list[str]:
+        """The weights that a Mix may name."""
+        return ["doubly"] * (not self.no_doubly) + ["row", "column"] * (self.push_pull is not None)
+
+    @property
+    def has_one_matrix(self) -> bool:
+        """Whether every Mix has the same W, whichever matrix and turn it names."""
+        return not self.changes and (self.push_pull is None or self.push_pull.are_doubly)
+
     def messages(self, turn: int) -> int:
         """How many a Mix or a SparseMix sends in this turn, over all nodes."""
         return self.arcs if self.turns is None else len(self.turns.pattern(turn).rows)
@@ -70,17 +80,27 @@ class Outlet(NamedTuple):
     """A node that listens to this one."""
 
     listener: int
-    weight: float  # that it gives to this node
     partners: list[int]  # those of its other senders with whom this node shares masks for it
+
+
+class Weights(NamedTuple):
+    """A node's column of a matrix: it weighs what it sends."""
+
+    own: float
+    given: list[float]  # to each of its outlets
 
 
 @dataclass(frozen=True)
 class Place:
-    """One node's share of the network: its row of W, and its links. Nodes are indices into the names."""
+    """One node's share of the network: its links and its weights. Nodes are indices into the names.
+
+    If the graph changes, these are the links and partners of any turn, and `Mesh.turns` has the weights.
+    """
 
     index: int
-    row: list[tuple[int, float]]  # (j, Wᵢⱼ) in order of j, itself included
+    senders: list[int]
     outlets: list[Outlet]
+    weights: dict[str, Weights]  # by matrix
     parent: int | None  # None at the root
     children: list[int]
 
@@ -90,7 +110,7 @@ class Place:
 
     @property
     def neighbours(self) -> list[int]:
-        return sorted({j for j, _ in self.row if j != self.index} | set(self.listeners))
+        return sorted({*self.senders, *self.listeners})
 
     def mask_partners(self, names: list[str]) -> list[str]:
         """Every site with which this one shares a key, for sums or for gossip."""

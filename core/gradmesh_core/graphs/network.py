@@ -6,15 +6,14 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.arcs import Arcs, Graph
 from gradmesh_core.graphs.checks import check_closed
 from gradmesh_core.graphs.isolation import isolating_pair
-from gradmesh_core.graphs.mesh import Mesh, Outlet, Place, ring_partners
+from gradmesh_core.graphs.mesh import Mesh, Outlet, Place
+from gradmesh_core.graphs.places import LocalViews
 from gradmesh_core.graphs.rates import doubly_rate, push_pull_rate
 from gradmesh_core.graphs.sequences import of_graph, sequence_of
 from gradmesh_core.graphs.topologies import automatic_graphs
@@ -39,31 +38,38 @@ class Network:
         self.mesh = mesh
         self.links = links
         self._turns = turns
-        self._w = union
+        self._union = union
         self._parents = parents
         self._operators: dict[tuple[int, str], Matrix] = {}
 
     def place(self, i: int) -> Place:
-        """What node i needs to know: its row of W, who it sends to, and its place in the tree."""
-        w = self._w
-        incoming = self._incoming(i)
-        row = list(zip(w.columns[incoming].tolist(), w.values[incoming].tolist(), strict=True))
-        outgoing = self._outgoing[i]
-        outlets = [
-            Outlet(listener, weight, self._co_senders(listener, arc))
-            for listener, weight, arc in zip(
-                w.rows[outgoing].tolist(), w.values[outgoing].tolist(), outgoing.tolist(), strict=True
-            )
-        ]
-        neighbours = {*(outlet.listener for outlet in outlets), *(j for j, _ in row)}
+        """What node i needs to know: whom it hears and tells, its weights, and its place in the tree."""
+        views = self._views
+        senders = views.senders(i)
+        outlets = views.outlets(i)
+        weights = {}
+        if self.mesh.changes:
+            outlets = [Outlet(listener, self._possible_partners(i, listener)) for listener, _ in outlets]
+        else:
+            weights = {name: views.weights(i, self._turns.weights(0, name)) for name in self.mesh.matrices}
+        neighbours = {*senders, *(outlet.listener for outlet in outlets)}
         children = sorted(j for j in neighbours if self._parents[j] == i)
-        return Place(i, sorted([*row, (i, float(w.diagonal[i]))]), outlets, self._parents[i], children)
+        return Place(i, senders, outlets, weights, self._parents[i], children)
 
     def mesh_on_agents(self, repeated_mixing: bool) -> Mesh:
         """`mesh`, with what sites need to know before they send their gradients over it."""
-        names = self.mesh.names
-        pair = isolating_pair(self._w.dense(), repeated_mixing and self.mesh.symmetric and self.mesh.lam > 0)
-        return replace(self.mesh, on_agents=True, isolation=pair and (names[pair[0]], names[pair[1]]))
+        mesh = replace(self.mesh, on_agents=True)
+        if mesh.changes:
+            size = sum(len(graph.arcs.values) + mesh.n for graph in self._turns.graphs)
+            if size > limits.CHANGING_ARCS:
+                raise InputError(
+                    f"on agents, a graph that changes has {limits.CHANGING_ARCS:,} nodes and arcs in all, "
+                    f"at most, and this one has {size:,}; use fewer or sparser graphs, or simulate it"
+                )
+        if mesh.changes or mesh.no_doubly:  # the test covers neither, so `masked_only` refuses both
+            return mesh
+        pair = isolating_pair(self._union.dense(), repeated_mixing and mesh.symmetric and mesh.lam > 0)
+        return replace(mesh, isolation=pair and (mesh.names[pair[0]], mesh.names[pair[1]]))
 
     def operator(self, turn: int = 0, matrix: str = "doubly") -> Matrix:
         """The `doubly`, `row` or `column` stochastic W of this iteration, for `W @ X`."""
@@ -80,27 +86,20 @@ class Network:
         pattern = self._turns.pattern(turn)
         return pattern.columns, pattern.rows
 
-    def _incoming(self, i: int) -> slice:
-        """The arcs into node i, which lie together in order of their senders."""
-        return slice(self._row_starts[i], self._row_starts[i + 1])
-
-    def _co_senders(self, listener: int, arc: int) -> list[int]:
-        """The senders next to this arc's, in the ring of those that the listener hears."""
-        senders = self._w.columns[self._incoming(listener)]
-        place = arc - self._row_starts[listener]
-        near = senders[[place - 1, place, (place + 1) % len(senders)]].tolist()
-        return ring_partners(set(near), near[1])
+    def _possible_partners(self, i: int, listener: int) -> list[int]:
+        """On a graph that changes, any two senders that a listener hears at once may share masks for it."""
+        if self._turns.shuffled:  # in a matching it hears only one
+            return []
+        heard = (views.senders(listener) for views in self._views_by_turn)
+        return sorted({j for senders in heard if i in senders for j in senders} - {i})
 
     @cached_property
-    def _row_starts(self) -> list[int]:
-        return np.searchsorted(self._w.rows, np.arange(self._w.n + 1)).tolist()
+    def _views(self) -> LocalViews:
+        return LocalViews(self._union)
 
     @cached_property
-    def _outgoing(self) -> list[Array]:
-        """For each node, the arcs out of it."""
-        w = self._w
-        order = np.argsort(w.columns, kind="stable")
-        return np.split(order, np.searchsorted(w.columns[order], np.arange(1, w.n)))
+    def _views_by_turn(self) -> list[LocalViews]:
+        return [LocalViews(graph.arcs) for graph in self._turns.graphs]
 
 
 def build(
@@ -147,7 +146,7 @@ def build(
     mesh = Mesh(
         list(names),
         sequence.label,
-        sequence.rule,
+        sequence.rule if "doubly" in matrices or sequence.rule == "given" else "auto",
         height=height,
         arcs=len(union.values),
         root=parents.index(None),

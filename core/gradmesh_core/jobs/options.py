@@ -111,5 +111,7 @@ def codes(value: Any) -> tuple[str, ...]:
 def graph(value: Any) -> str | dict[str, Any]:
     """A graph's name, or its edges or weights as data. `graphs.build` checks either."""
     if not isinstance(value, Mapping | str | os.PathLike):
-        raise ValueError("a graph's name, a file, or a mapping with `edges` or `matrix`")
+        raise ValueError(
+            "a graph's name, a file, a networkx graph, a mapping with `edges` or `matrix`, or a list"
+        )
     return dict(value) if isinstance(value, Mapping) else text(os.fspath(value))

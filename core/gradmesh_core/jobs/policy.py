@@ -1,12 +1,13 @@
 """A site's rules. No job can loosen them."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.mesh import Mesh
-from gradmesh_core.protocol.requests import Mix, Request
+from gradmesh_core.protocol.requests import Mix, Request, SparseMix
 from gradmesh_core.wording import option, rows_of
 
 
@@ -45,7 +46,39 @@ class Policy:
 
     def objection(self, request: Request, mesh: Mesh) -> str | None:
         """Why this request may not leave the site, if it may not."""
-        if not (self.masked_only and mesh.isolation and isinstance(request, Mix)):
+        if isinstance(request, Mix):
+            return self.gossip_objection(mesh, request.matrices)
+        if isinstance(request, SparseMix):
+            return self.gossip_objection(mesh, [request.matrix], sparse=True)
+        return None
+
+    def gossip_objection(self, mesh: Mesh, matrices: Collection[str], sparse: bool = False) -> str | None:
+        """The same for any round with these matrices. With `sparse`, each node picks its own entries."""
+        if mesh.no_doubly and "doubly" in matrices:
+            return mesh.no_doubly
+        if not self.masked_only or mesh.n == 1:
+            return None
+        if sparse:
+            return (
+                "no mask can hide entries that each site picks for itself (--masked-only); use "
+                + option("compress")
+                + " randk, or none"
+            )
+        if mesh.turns:
+            fault = "a site may hear one other alone, or compare sums that differ by one (--masked-only); "
+            if mesh.turns.loss:
+                return "when links are lost, " + fault + "leave out " + option("link_loss")
+            return (
+                "on a graph that changes, " + fault + "use a fixed " + option("topology") + ", such as auto"
+            )
+        if not mesh.has_one_matrix and set(matrices) != {"doubly"}:
+            return (
+                "it cannot tell that row- and column-stochastic weights hide its gradient on this graph "
+                "(--masked-only); use a "
+                + option("topology")
+                + " where all degrees are equal, such as complete"
+            )
+        if not mesh.isolation:
             return None
         observer, exposed = mesh.isolation
         fault = f"on this graph {observer} could isolate the gradient of {exposed} (--masked-only); "

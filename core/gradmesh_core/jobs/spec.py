@@ -128,13 +128,13 @@ class Spec:
 
     topology: str | dict[str, Any] = _option("auto", graph, NETWORK, "GRAPH",
         "ring, path, star, grid, torus, hypercube, complete, random[:P], geometric[:R], expander[:DEGREE], "
-        "directed-ring, exponential, or a file of edges or weights")
+        "directed-ring, exponential, one-peer, matching, a file of edges or weights, or A,B to take in turn")
     weights: str = _option("auto", choice("auto", "metropolis", "lazy-metropolis", "laplacian", "sinkhorn"),
         NETWORK, "NAME", "metropolis, lazy-metropolis, laplacian or sinkhorn")
     mixing: str = _option("auto", choice("auto", "plain", "chebyshev", counted={"chebyshev": whole(1, 1000)}),
         NETWORK, "NAME", "plain, or chebyshev[:K] for K accelerated exchanges in place of each one")
     link_loss: float = _option(0.0, number(0, 1), NETWORK, "P",
-        "the chance that a link carries nothing in a round of gossip")
+        "the chance that a link carries nothing in an iteration of gossip")
     latency: Mapping[str, float] = _option({}, by_site(seconds), NETWORK, "S,SITE=S",
         "simulated: the time that a message takes one way, such as 0.02 or 20ms")
     bandwidth: Mapping[str, float] = _option({}, by_site(bit_rate), NETWORK, "BITS,SITE=BITS",

@@ -27,5 +27,5 @@ def index_type(size: int) -> np.dtype[np.unsignedinteger]:
 
 def is_all_reduce(mesh: Mesh, numbers: int, word: int) -> bool:
     """Where W takes the mean of all nodes, each can average one slice and pass it round."""
-    takes_mean = mesh.lam == 0 and not (mesh.changes or mesh.no_doubly)
+    takes_mean = mesh.lam == 0 and mesh.is_complete and mesh.has_one_matrix
     return takes_mean and mesh.n > 2 and (mesh.n - 1) * numbers * word > ALL_REDUCE_BYTES

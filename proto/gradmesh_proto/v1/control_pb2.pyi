@@ -102,7 +102,7 @@ class Decision(_message.Message):
     def __init__(self, job: _Optional[str] = ..., approved: bool = ..., error: _Optional[str] = ..., error_parts: _Optional[str] = ..., exit_code: _Optional[int] = ...) -> None: ...
 
 class Prepare(_message.Message):
-    __slots__ = ("job", "epoch", "operator", "spec", "mesh", "place", "addresses", "signed")
+    __slots__ = ("job", "epoch", "operator", "spec", "mesh", "place", "addresses", "signed", "turns")
     class AddressesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +118,7 @@ class Prepare(_message.Message):
     PLACE_FIELD_NUMBER: _ClassVar[int]
     ADDRESSES_FIELD_NUMBER: _ClassVar[int]
     SIGNED_FIELD_NUMBER: _ClassVar[int]
+    TURNS_FIELD_NUMBER: _ClassVar[int]
     job: str
     epoch: int
     operator: str
@@ -126,7 +127,8 @@ class Prepare(_message.Message):
     place: str
     addresses: _containers.ScalarMap[str, str]
     signed: Signed
-    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., operator: _Optional[str] = ..., spec: _Optional[str] = ..., mesh: _Optional[str] = ..., place: _Optional[str] = ..., addresses: _Optional[_Mapping[str, str]] = ..., signed: _Optional[_Union[Signed, _Mapping]] = ...) -> None: ...
+    turns: bytes
+    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., operator: _Optional[str] = ..., spec: _Optional[str] = ..., mesh: _Optional[str] = ..., place: _Optional[str] = ..., addresses: _Optional[_Mapping[str, str]] = ..., signed: _Optional[_Union[Signed, _Mapping]] = ..., turns: _Optional[bytes] = ...) -> None: ...
 
 class MaskOffer(_message.Message):
     __slots__ = ("key", "certificate", "signature")

@@ -44,9 +44,8 @@ def check(net):
     places = [net.place(i) for i in range(n)]
     W = np.zeros((n, n))
     for place in places:
-        columns, values = zip(*place.row, strict=True)
-        assert list(columns) == sorted({*columns, place.index})
-        W[place.index, columns] = values
+        own, given = place.weights["doubly"]
+        W[[place.index, *place.listeners], place.index] = [own, *given]
     assert np.array_equal(W, dense(net)) and W.min() >= 0
     assert max(abs(W.sum(0) - 1).max(), abs(W.sum(1) - 1).max()) < 1e-14
     assert mesh.lam == pytest.approx(np.linalg.norm(W - 1 / n, 2), abs=1e-11) and mesh.lam < 1
@@ -58,6 +57,7 @@ def check(net):
     tree = nx.empty_graph(n)
     for place in places:
         assert place.listeners == np.flatnonzero(off[:, place.index]).tolist()
+        assert place.senders == np.flatnonzero(off[place.index]).tolist()
         assert place.children == [other.index for other in places if other.parent == place.index]
         assert set(place.children) <= set(place.neighbours)
         tree.add_edges_from((place.index, child) for child in place.children)
