@@ -49,6 +49,14 @@ def _spectral_radius(form: str, w: Array, s: Array) -> Array:
     return np.maximum(abs(w + (root - c) / 2), abs(w - (root + c) / 2))
 
 
+def compressed_step(share: float) -> float:
+    """The a·L to keep under if a message has this share of the coordinates.
+
+    A coordinate then takes about 1/share steps between two messages, and together they may come to 2.
+    """
+    return 2 * share
+
+
 def gt_dsgd_step(L: float, lam: float) -> float:
     """The largest step of GT-DSGD's non-convex theorem: min{1, (1−λ²)/(3λ), (1−λ²)²/(4√3·λ²)} / (2L)."""
     gap = 1 - lam**2

@@ -55,3 +55,42 @@ def chebyshev(W, order):
     values, vectors = np.linalg.eigh(W)
     T = np.polynomial.Chebyshev.basis(order)
     return vectors * (T(values / lam) / T(1 / lam)) @ vectors.T
+
+
+def mixed_tracking(mix_x, mix_y, gradients, x, step, iterations):
+    """x⁺ = mix_x(x − a y);  y⁺ = mix_y(y) + v⁺ − v. A mix is a function of the iteration and the array."""
+    y = v = gradients(x)
+    for k in range(iterations):
+        x = mix_x(k, x - step * y)
+        fresh = gradients(x)
+        y = mix_y(k, y) + fresh - v
+        v = fresh
+    return x
+
+
+def row_and_column(hears):
+    """R and C of the graph in which i hears j if hears[i, j]. Each node hears itself."""
+    A = np.maximum(hears, np.eye(len(hears)))
+    return A / A.sum(axis=1, keepdims=True), A / A.sum(axis=0)
+
+
+def exact_diffusion(W, gradients, x0, step, iterations):
+    """ψ⁺ = x − a∇f(x);  φ = ψ⁺ + x − ψ;  x⁺ = (I + W)φ/2;  ψ₀ = x₀"""
+    x = psi = _start(W, x0)
+    for _ in range(iterations):
+        before, psi = psi, x - step * gradients(x)
+        x = (np.eye(len(W)) + W) / 2 @ (psi + x - before)
+    return x
+
+
+def choco_gossip(W, kept):
+    """A mix: ẑ⁺ = ẑ + top(z − ẑ);  z⁺ = z + γ(W − I)ẑ⁺, with γ the share of the entries that is kept."""
+    copy = 0
+
+    def mix(k, z):
+        nonlocal copy
+        size = np.abs(z - copy)
+        copy = copy + (z - copy) * (size >= np.sort(size, axis=1)[:, [-kept]])
+        return z + kept / z.shape[1] * (W - np.eye(len(W))) @ copy
+
+    return mix

@@ -229,8 +229,10 @@ def _edge(rule: rules.Rule[Any], mesh: Mesh, share: float | None) -> float:
     edge = theory.stable_step(rule.form, mesh.spectrum)
     if rule is rules.PUSH_PULL and mesh.push_pull:
         edge /= mesh.push_pull.largest_share
+    if mesh.changes and not mesh.symmetric:  # each turn rotates the disagreement, which the mean of W hides
+        edge = min(edge, 1.0)
     if share:
-        edge = min(edge, 2 * share)  # a coordinate takes 1/share steps between two messages
+        edge = min(edge, theory.compressed_step(share))
     return edge
 
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -15,12 +15,17 @@ from msgspec import Struct
 from gradmesh_core.arrays import Array
 from gradmesh_core.protocol.requests import Mix, Routine, SparseMix
 
+DEFAULT_SHARE = 0.1
+
 Selector: TypeAlias = Callable[[Array], tuple[Array, Array]]
 """From each node's vector (h, P) to the values (h, k) that it sends, and their distinct indices (h, k)."""
 
 
 class Reference(Struct):
-    """What the neighbours know of one array z."""
+    """What the neighbours know of one array z.
+
+    It is float64 whatever z is, as an error in the pull would move the nodes' total again in every round.
+    """
 
     copy: Array  # ẑ, the total of all that the node has sent
     pull: Array  # (W − I)ẑ
@@ -35,14 +40,16 @@ class Message:
     name: str  # the same in every iteration
 
 
+class Mixed(NamedTuple):
+    arrays: list[Array]  # what takes the place of Wz, for each message
+    share: float  # of their coordinates that was sent
+
+
 class Compressor(ABC):
     needs_fixed_weights: ClassVar[bool] = False
 
     @abstractmethod
-    def mix(
-        self, messages: list[Message], references: dict[str, Reference], turn: int
-    ) -> Routine[list[Array]]:
-        """What takes the place of Wz, for each message."""
+    def mix(self, messages: list[Message], references: dict[str, Reference], turn: int) -> Routine[Mixed]: ...
 
 
 @dataclass(frozen=True)
@@ -55,16 +62,14 @@ class RandK(Compressor):
     share: float
     seed: int
 
-    def mix(
-        self, messages: list[Message], references: dict[str, Reference], turn: int
-    ) -> Routine[list[Array]]:
+    def mix(self, messages: list[Message], references: dict[str, Reference], turn: int) -> Routine[Mixed]:
         chosen = [self.coordinates(message.z.shape[1], turn) for message in messages]
         parts = [message.z[:, columns] for message, columns in zip(messages, chosen, strict=True)]
         answer = yield Mix(*parts, matrix=tuple(message.matrix for message in messages))
         mixed = [message.z.copy() for message in messages]
         for z, columns, part in zip(mixed, chosen, answer if len(parts) > 1 else [answer], strict=True):
             z[:, columns] = part
-        return mixed
+        return Mixed(mixed, self.share)
 
     def coordinates(self, size: int, turn: int) -> Array:
         """They are dealt from a shuffled deck, so that none waits for long."""
@@ -89,38 +94,39 @@ class Differences(Compressor):
 
     select: Selector
 
-    def mix(
-        self, messages: list[Message], references: dict[str, Reference], turn: int
-    ) -> Routine[list[Array]]:
+    def mix(self, messages: list[Message], references: dict[str, Reference], turn: int) -> Routine[Mixed]:
         for message in messages:
             if message.name not in references:
-                references[message.name] = Reference(np.zeros_like(message.z), np.zeros_like(message.z))
-        mixed: dict[str, Array] = {}
+                references[message.name] = Reference(np.zeros(message.z.shape), np.zeros(message.z.shape))
+        gammas: dict[str, float] = {}
         for matrix in dict.fromkeys(message.matrix for message in messages):
             together = [message for message in messages if message.matrix == matrix]
-            mixed |= yield from self._one_round(together, references, matrix)
-        return [mixed[message.name] for message in messages]
+            gammas |= yield from self._one_round(together, references, matrix)
+        mixed = [
+            message.z + (gammas[message.name] * references[message.name].pull).astype(message.z.dtype)
+            for message in messages
+        ]
+        return Mixed(mixed, min(gammas.values()))
 
     def _one_round(
         self, messages: list[Message], references: dict[str, Reference], matrix: str
-    ) -> Routine[dict[str, Array]]:
-        """The arrays travel end to end, as one."""
+    ) -> Routine[dict[str, float]]:
+        """The arrays travel end to end, as one. Returns the γ of each."""
         sent = [self.select(message.z - references[message.name].copy) for message in messages]
         starts = np.cumsum([0, *(message.z.shape[1] for message in messages)])
         values = np.hstack([part for part, _ in sent])
         indices = np.hstack([part + start for (_, part), start in zip(sent, starts, strict=False)])
         answer = yield SparseMix(values, indices, int(starts[-1]), matrix)
 
-        mixed = {}
+        gammas = {}
         for message, (own, columns), Wq in zip(messages, sent, np.hsplit(answer, starts[1:-1]), strict=True):
-            q = np.zeros_like(message.z)
+            q: Array = np.zeros(message.z.shape)
             np.put_along_axis(q, columns, own, axis=1)
             reference = references[message.name]
             reference.copy = reference.copy + q
-            reference.pull = reference.pull + (Wq - q).astype(q.dtype, copy=False)
-            gamma = own.shape[1] / q.shape[1]
-            mixed[message.name] = message.z + gamma * reference.pull
-        return mixed
+            reference.pull = reference.pull + (Wq - q)
+            gammas[message.name] = own.shape[1] / q.shape[1]
+        return gammas
 
 
 def top(share: float) -> Selector:
@@ -140,9 +146,6 @@ def kept(share: float, size: int) -> int:
     (3, 4, 1)
     """
     return min(math.ceil(share * size * (1 - 1e-12)), size)
-
-
-DEFAULT_SHARE = 0.1
 
 
 def share_of(name: str) -> float | None:

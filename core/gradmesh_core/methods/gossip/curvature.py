@@ -13,6 +13,7 @@ class Curvature(Struct, frozen=True):
     L: float = 0.0  # the largest of the nodes' bounds
     typical: float = 0.0  # the mean of the nodes' largest curvatures
     mu: float = 0.0  # F's flattest
+    share: float = 1.0  # of the coordinates in a plug-in's own messages: fewer bear less curvature
 
 
 def power_method(

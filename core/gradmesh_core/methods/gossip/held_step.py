@@ -12,6 +12,7 @@ from gradmesh_core.methods.gossip.adaptive import AdaptiveState, AdaptiveStep
 from gradmesh_core.methods.gossip.curvature import Curvature
 from gradmesh_core.methods.gossip.network_step import NetworkStep
 from gradmesh_core.methods.gossip.stopping import FINAL, Verdict
+from gradmesh_core.theory import compressed_step
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class HeldStep(AdaptiveStep):
             return None
         held = s.size
         restart = super().update(s, verdict, curvature, x, k)
+        s.size *= min(compressed_step(curvature.share) / self.edge, 1)
         if self.schedule.name == "stages":
             s.size *= self.schedule.faded(s.started + k)
         if restart is None and held:

@@ -88,7 +88,7 @@ class Gossip:
             for k in range(s.k, until):
                 node.step = plan.steps.schedule.at(s.steps, k) / (1 - node.momentum)
                 before = s.rule.x
-                yield from plan.mixer(plan.rule.update(s.rule, node), s.node.references, k)
+                yield from plan.mixer(plan.rule.update(s.rule, node), s.node.mixer, k)
                 s.node.k += 1
             s.k = until
             yield from self._check(s, before)
@@ -181,9 +181,10 @@ class Gossip:
 
         root = s.root = s.root or RootState(self.plan.stopping.init(objective))
         error = self.plan.stopping.error(norm, errors[0] ** 0.5)
-        reading = Reading(s.k, objective, error, motion**0.5, s.steps.momentum)
+        share = s.node.mixer.share
+        reading = Reading(s.k, objective, error, motion**0.5, s.steps.momentum, share)
         verdict = self.plan.stopping.update(root.history, reading)
         mu, secant = self.plan.steps.flattest(s.steps, root.secant, s.x, gradient)
         root.secant = None if verdict == "restart" else secant
-        curvature = Curvature(L, float(steepest) / n, mu)
+        curvature = Curvature(L, float(steepest) / n, mu, share)
         return Review(verdict, curvature, measures(f, s.k, s.x, objective, norm, *errors))

@@ -8,8 +8,8 @@ from msgspec import Struct, field
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
-from gradmesh_core.methods.gossip.compression import Reference
 from gradmesh_core.methods.gossip.estimators import Estimator, EstimatorState
+from gradmesh_core.methods.gossip.mixer import MixerState
 from gradmesh_core.methods.gossip.optimisers import Optimiser, OptimiserState
 from gradmesh_core.methods.gossip.oracle import Oracle, OracleState
 from gradmesh_core.objectives.base import Sample
@@ -24,7 +24,7 @@ class NodeState(Struct):
     estimator: EstimatorState = None
     optimiser: OptimiserState = None
     inner_total: Array | None = None  # of this inner loop's iterates, if it ends at their average
-    references: dict[str, Reference] = {}  # the mixer's, for each array whose differences it compresses
+    mixer: MixerState = field(default_factory=MixerState)
 
 
 @dataclass

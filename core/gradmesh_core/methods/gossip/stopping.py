@@ -75,6 +75,7 @@ class Reading(NamedTuple):
     error: float  # the larger of the gradient's norm, relative to its natural size, and the disagreement
     motion: float  # how far the last iteration moved the nodes
     momentum: float
+    share: float = 1.0  # of the coordinates in a plug-in's own messages, which slows the news
 
 
 class Progress(Struct):
@@ -145,7 +146,7 @@ class StoppingRule:
         return verdict
 
     def observe(self, history: History, reading: Reading) -> Evidence:
-        k, objective, error, motion, momentum = reading
+        k, objective, error, motion, momentum, share = reading
         last = k >= self.iterations
         may_back_off = self.adaptive and not last and k > 0 and history.back_offs < MAX_BACK_OFFS
         rise = (objective - history.first_objective) / (abs(history.first_objective) + 1e-9 * self.scale)
@@ -162,7 +163,7 @@ class StoppingRule:
             self._note_progress(history, k, objective, error if self.exact else motion, settling)
         better = objective < history.best_objective
         history.best_objective = min(objective, history.best_objective)
-        memory = max(self.memory, 1 / (1 - momentum))
+        memory = max(self.memory / share, 1 / (1 - momentum))
 
         def idle(checks: int, memories: int) -> bool:
             long_enough = progress.idle_checks >= checks and (k - progress.since) / memory > memories
