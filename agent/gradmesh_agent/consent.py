@@ -12,7 +12,7 @@ from gradmesh_agent.register import ADMITTED, APPROVED, DENIED, ENDED, WAITING, 
 from gradmesh_agent.site import Site
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError, at_site
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_proto.consent import JobTerms, Terms, VisitTerms, verify
+from gradmesh_proto.consent import JobTerms, Terms, VisitTerms, graph_name, verify
 from gradmesh_proto.security.identity import Identity, Principal, date
 from gradmesh_proto.service import one_line, pack_message
 from gradmesh_proto.v1 import control_pb2 as pb
@@ -42,12 +42,14 @@ class Consent:
         """Log a job that is about to run, and raise unless it may. Gives its signer, if it has one."""
         job = prepare.job
         options = json.loads(prepare.spec)
+        topology = options.pop("topology", None)  # only one that changes is sent
         facts = {"job": job, "epoch": prepare.epoch, "sites": sites, "options": options}
         if not prepare.signed.signature and self._began_unsigned(job):
             audit(self.state, "asked", operator=prepare.operator, verified=False, **facts)
             return []
         operator, terms = self._verify(job, prepare.signed, sites, revoked)
-        if Spec.of(options) != Spec.of(terms.options):
+        has_other_graph = topology is not None and graph_name(topology) != terms.graph
+        if has_other_graph or Spec.of(options) != Spec.of(terms.options):
             raise InputError(NOT_AS_SIGNED.format(operator.name))
         audit(self.state, "asked", operator=operator.name, verified=True, **facts)
         request = self._request(operator, prepare.signed, sites)

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from gradmesh_core.jobs.choice import topology_changes
 from gradmesh_core.jobs.network_of import network_of
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.spec import Spec
@@ -66,8 +67,9 @@ class Running:
         self.pieces = []
         self._down = {}
         self.futile_epochs += 1
-        # A site is sent only its own place in the graph, as the whole may be large; unless it changes.
-        spec = json.dumps({name: value for name, value in job.spec.items() if name != "topology"})
+        # A site is sent only its own place in a fixed graph, as the whole may be large.
+        withheld = () if topology_changes(self.spec) else ("topology",)
+        spec = json.dumps({name: value for name, value in job.spec.items() if name not in withheld})
         mesh = json.dumps(asdict(replace(self._mesh, turns=None)))
         turns = codec.pack(self._mesh.turns) if self._mesh.changes else b""
         asked = {"operator": job.operator, "signed": job.signature(), "turns": turns}

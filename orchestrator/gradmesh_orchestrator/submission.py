@@ -7,12 +7,13 @@ from typing import Any
 
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs.choice import topology_changes
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.wording import option
 from gradmesh_orchestrator.store import Job
 from gradmesh_proto.service import JOB_ID
 
-MAX_OPTIONS = 1 << 20  # bytes of a job's options, but for its graph: each site gets them in one message
+MAX_OPTIONS = 1 << 20  # bytes of a job's options, but for a fixed graph: each site gets them in one message
 MAX_SIGNED = 2 * MAX_OPTIONS  # the same options, with the sites' names and a certificate
 
 
@@ -28,7 +29,8 @@ def new_job(
         raise InputError(
             option("nodes") + " and " + option("split") + " cut a local file; a standing agent has its own"
         )
-    if len(json.dumps(replace(spec, topology="auto").changes())) > MAX_OPTIONS or len(signed) > MAX_SIGNED:
+    sent = spec if topology_changes(spec) else replace(spec, topology="auto")
+    if len(json.dumps(sent.changes())) > MAX_OPTIONS or len(signed) > MAX_SIGNED:
         raise InputError(f"a job's options take {MAX_OPTIONS:,} bytes at most")
     agents = agents or len(sites)
     if not 1 <= agents <= limits.AGENTS:

@@ -34,9 +34,7 @@ class JobTerms(Terms, frozen=True, tag="job"):
     @classmethod
     def of(cls, job: str, spec: Spec, agents: int, sites: Sequence[str], time: float) -> Self:
         options = spec.changes()
-        graph = options.pop("topology", "auto")
-        if not isinstance(graph, str):
-            graph = "custom, SHA-256 " + hashlib.sha256(json.dumps(graph).encode()).hexdigest()
+        graph = graph_name(options.pop("topology", "auto"))
         return cls(time, job, options, graph, agents or len(sites), list(sites))
 
     def allows(self, sites: list[str]) -> bool:
@@ -44,6 +42,12 @@ class JobTerms(Terms, frozen=True, tag="job"):
         if self.sites:
             return sites == self.sites
         return len(sites) == self.agents and sites == sorted(set(sites))
+
+
+def graph_name(topology: Any) -> str:
+    if isinstance(topology, str):
+        return topology
+    return "custom, SHA-256 " + hashlib.sha256(json.dumps(topology).encode()).hexdigest()
 
 
 T = TypeVar("T", bound=Terms)
