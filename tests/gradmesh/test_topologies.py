@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gradmesh
-from gradmesh.inputs. import job_spec
+from gradmesh.inputs.options import job_spec
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.network_of import network_of
 
@@ -82,4 +82,4 @@ def test_a_networkx_graph_runs_as_the_named_one_does_and_its_record_replays():
     for given, named in ((graph, "ring"), ([graph, nx.star_graph(4)], "ring,star")):
         result = gradmesh.simulate(topology=given, **job)
         assert (result.parameters == gradmesh.simulate(topology=named, **job).parameters).all()
-        assert (result.parameters == gradmesh.simulate(**result.).parameters).all()
+        assert (result.parameters == gradmesh.simulate(**result.job["options"]).parameters).all()

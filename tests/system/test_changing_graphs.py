@@ -56,7 +56,10 @@ def shared_rig(tmp_path_factory):
         PUSH_PULL | {"topology": "matching"},
         PUSH_PULL | {"topology": LIST},
         {"topology": "ring", "compress": "randk:0.25"},
+        {"topology": "one-peer", "compress": "randk:0.25"},
+        {"topology": "complete", "compress": "randk:0.25", "link_loss": 0.3},
         {"topology": "ring", "compress": "topk:0.25"},
+        PUSH_PULL | {"topology": DIGRAPH, "compress": "topk:0.25"},
     ],
     ids=str,
 )
@@ -65,7 +68,7 @@ def test_agents_give_the_simulators_iterates(rig, options):
     simulated = simulate(rig.spec(JOB, options), {name: rig.files[name] for name in LAX})
     assert real.algorithm == simulated.algorithm and real.iterations == 40
     assert_allclose(real.parameters, simulated.parameters, rtol=0, atol=1e-9)
-    for measure in ("objective", ):
+    for measure in ("objective", "agreement_error"):
         assert_allclose(real.trace[measure], simulated.trace[measure], rtol=0, atol=1e-9)
 
 
@@ -75,7 +78,7 @@ def test_fit_runs_a_list_of_networkx_graphs_on_the_users_own_data():
     real = gradmesh.fit(shards, **job)
     simulated = gradmesh.simulate(shards, **job)
     assert_allclose(real.parameters, simulated.parameters, rtol=0, atol=1e-9)
-    assert real. == simulated.
+    assert real.job["options"] == simulated.job["options"]
 
 
 def test_a_killed_agent_resumes_to_the_same_bits(rig):
