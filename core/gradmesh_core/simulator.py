@@ -62,21 +62,25 @@ def _clock(spec: Spec, network: Network) -> Clock | None:
 @np.errstate(all="ignore")  # the checks deal with numbers that overflow
 def drive(routine: Routine[T], network: Network | Matrix, watch: OnCheck | None = None) -> T:
     """Answer each request of a routine that has all the nodes. A bare matrix is the W of every Mix."""
-    weights = network.operator if isinstance(network, Network) else lambda turn, matrix: network
+    fixed: Any = network  # the usual W, looked up once
+    if isinstance(network, Network):
+        fixed = None if network.mesh.changes or network.mesh.no_doubly else network.operator()
 
-    def mix(array: Array, turn: int, matrix: str) -> Array:
-        mixed = weights(turn, matrix) @ (array if array.ndim <= 2 else array.reshape(len(array), -1))
-        return mixed.reshape(array.shape).astype(array.dtype, copy=False)
+    def weights(turn: int, matrix: str) -> Matrix:
+        return network.operator(turn, matrix) if isinstance(network, Network) else network
 
     answer: Any = None
     while not isinstance(request := advance(routine, answer), Done):
         if isinstance(request, Mix):
-            if len(request.arrays) == 1:
-                answer = mix(request.arrays[0], request.turn, request.matrices[0])
+            arrays = request.arrays
+            if fixed is not None and request.matrix == "doubly":
+                answer = tuple(map(_mix, repeat(fixed), arrays))
             else:
-                answer = tuple(map(mix, request.arrays, repeat(request.turn), request.matrices))
+                matrices = {name: weights(request.turn, name) for name in set(request.matrices)}
+                answer = tuple(map(_mix, [matrices[name] for name in request.matrices], arrays))
+            answer = answer[0] if len(arrays) == 1 else answer
         elif isinstance(request, SparseMix):
-            answer = mix(_dense(request), request.turn, request.matrix)
+            answer = _mix(weights(request.turn, request.matrix), _dense(request))
         elif isinstance(request, Sum):
             totals = [array.sum(axis=0, dtype=float) for array in request.arrays]
             if not all(np.isfinite(total).all() for total in totals):
@@ -89,6 +93,12 @@ def drive(routine: Routine[T], network: Network | Matrix, watch: OnCheck | None 
         else:
             answer = watch and watch(request)
     return request.value
+
+
+def _mix(weights: Matrix, array: Array) -> Array:
+    if array.ndim > 2:
+        return _mix(weights, array.reshape(len(array), -1)).reshape(array.shape)
+    return (weights @ array).astype(array.dtype, copy=False)
 
 
 def _dense(request: SparseMix) -> Array:
