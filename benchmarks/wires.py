@@ -50,6 +50,18 @@ class SlowNetwork(Network):
         self.hub = self._machine("hub", mounts, THROTTLE if throttle_hub else NO_THROTTLE)
         self.sites = [self._machine(f"site{site}", mounts, THROTTLE) for site in range(sites)]
 
+    def set_links(self, latency, bandwidth):
+        """Give each site its own seconds one way, and its own bits a second."""
+        self.switch.run("kill $(cat /run/delay.pid)")
+        self._delay.wait()
+        delays = (f"{site.address}={1000 * s}" for site, s in zip(self.sites, latency, strict=True))
+        self._start_delay(0, *delays)
+        for site, rate in zip(self.sites, bandwidth, strict=True):
+            # A burst of more than a millisecond, or two packets, would let whole messages pass free.
+            throttle = f"tbf rate {rate:.0f}bit burst {max(rate / 8000, 3028):.0f} limit 1m"
+            site.run(f"tc qdisc replace dev eth0 root {throttle}")
+            self.switch.run(f"tc qdisc replace dev {site.port} root {throttle}")
+
     def bytes_sent(self):
         """By all machines together so far, with headers, acknowledgements and repeats."""
         queues = (host.run("tc -s -j qdisc show dev eth0").stdout for host in self.hosts.values())
@@ -71,8 +83,12 @@ class SlowNetwork(Network):
             ip tuntap add delay mode tun; ip link set delay txqueuelen 10000 up
             ip route add default dev delay table 1; ip rule add iif lan table 1
         """)
+        self._start_delay(ROUND_TRIP_MS / 2)
+
+    def _start_delay(self, *arguments):
         program = Path(__file__).with_name("delay.py").read_text()
-        self.switch.start(["python3", "-c", program, ROUND_TRIP_MS / 2])
+        script = 'echo $$ >/run/delay.pid; exec python3 -c "$@"'
+        self._delay = self.switch.start(["sh", "-c", script, "-", program, *arguments])
 
     def _machine(self, name, mounts, queue):
         host = self.host(name, *CHECKOUT, *mounts)
