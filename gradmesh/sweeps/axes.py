@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any, NamedTuple
 
+from gradmesh.inputs.graphs import is_networkx
 from gradmesh.inputs.request import is_matrix, method_name
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.link_options import EVERY_SITE, LINK_OPTIONS
@@ -72,8 +73,8 @@ def table_value(name: str, given: Any, parsed: Any) -> Any:
 
 
 def _is_one_value(given: Any) -> bool:
-    is_graph = hasattr(given, "edges")  # networkx's graphs iterate over their nodes
-    return is_graph or is_matrix(given) or isinstance(given, str | Mapping) or not isinstance(given, Iterable)
+    is_graph = is_networkx(given) or is_matrix(given)
+    return is_graph or isinstance(given, str | Mapping) or not isinstance(given, Iterable)
 
 
 def _contenders(given: list[Any]) -> list[Contender]:

@@ -53,7 +53,7 @@ def draw(runs: list[Run], options: list[str], x: Sequence[str | None], y: str | 
         drawn |= found
         note = textwrap.fill(f"diverged or failed: {'; '.join(failed)}", 56, max_lines=3) if failed else ""
         title = "" if graph == "auto" else f"{graph:.40} graph"
-        label = f"{figures.COSTS[cost]}\n\n{note}".strip()
+        label = f"{figures.COSTS[cost]}\n\n{note}".strip() if cost == costs[0] else figures.COSTS[cost]
         if ax is None:
             panel.sharey(panels[0])
             figures.describe(panel, title, label, figures.MEASURES[y] if cost == costs[0] else "")
@@ -68,13 +68,13 @@ def draw(runs: list[Run], options: list[str], x: Sequence[str | None], y: str | 
     return figure
 
 
-def band(traces: list[Trace], x: str, y: str) -> tuple[Array, ...]:
-    """Values of x, and the least, median and greatest y there. A run that has ended keeps its last y."""
+def band(traces: list[Trace], x: str, y: str, end: float = math.inf) -> tuple[Array, ...]:
+    """Values of x up to `end`, and the least, median and greatest y there. An ended run keeps its last y."""
     drawable = ((trace[x], trace[y], figures.drawable(trace[y])) for trace in traces)
     curves = [(xs[shown], np.log(ys[shown])) for xs, ys, shown in drawable if shown.any()]
     if not curves:
         return (np.zeros(0),) * 4
-    at = np.unique(np.concatenate([xs for xs, _ in curves]))
+    at = np.unique(np.concatenate([xs for xs, _ in curves]).clip(max=end))
     values = np.exp([np.interp(at, xs, logs) for xs, logs in curves])
     return at, values.min(axis=0), np.median(values, axis=0), values.max(axis=0)
 
@@ -111,10 +111,13 @@ def _draw_lines(
             value if name == "algorithm" else f"{name} {value}" for name, value in values if value
         )
         # A run that diverged would flatten every other line, so it is only named.
-        finished = [run.trace for run in seeds if run.row["status"] not in UNDRAWABLE]
+        finished = [run for run in seeds if run.row["status"] not in UNDRAWABLE]
         if len(finished) < len(seeds):
             failed.append(f"{label} ({len(seeds) - len(finished)} of {len(seeds)})" if finished else label)
-        at, low, middle, high = band([trace for trace in finished if x in trace and y in trace], x, y)
+        shown = [run for run in finished if x in run.trace and y in run.trace]
+        # Nothing is known of a run past its budget, but one that converged stays where it is.
+        ends = [run.trace[x][-1] for run in shown if run.row["status"] != "converged"]
+        at, low, middle, high = band([run.trace for run in shown], x, y, min(ends, default=math.inf))
         if len(at):
             figures.curve(panel, at, middle, marker="", **styles[setting])
             panel.fill_between(at, low, high, color=styles[setting]["color"], alpha=0.2, linewidth=0)

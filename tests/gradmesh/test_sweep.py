@@ -5,6 +5,7 @@ import subprocess
 import sys
 from functools import partial
 
+import networkx as nx
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -129,6 +130,23 @@ def test_methods_have_names_and_options_of_their_own():
     assert (len(figure.axes), legend(figure)[-2:]) == (1, ["theirs, step 0.03", "tuned"])
 
 
+@pytest.mark.parametrize(
+    ("given", "graphs"),
+    [
+        (["ring", "star"], ["ring", "star"]),
+        ([["ring", "star"]], [["ring", "star"]]),
+        ([["ring", "star"], "path"], [["ring", "star"], "path"]),
+        (nx.path_graph(4), [nx.path_graph(4)]),
+        ([nx.path_graph(4), nx.star_graph(3)], [nx.path_graph(4), nx.star_graph(3)]),
+    ],
+)
+def test_each_item_of_the_list_of_graphs_is_one_run(given, graphs):
+    runs = gradmesh.sweep(algorithm="gt", topology=given, **SMALL_SWEEP)
+    alone = [gradmesh.simulate(algorithm="gt", topology=graph, step=0.01, **SMALL) for graph in graphs]
+    assert [row["disagreement"] for row in runs.rows] == [result.disagreement for result in alone]
+    assert len(runs.plot().axes) == len(graphs)
+
+
 def test_links_vary_as_a_whole_and_by_site(tmp_path):
     links = ["20ms", {"*": 0.02, "site-2": 0.1}]
     runs = gradmesh.sweep(algorithm="gt", vary={"latency": links}, **SMALL_SWEEP)
@@ -172,6 +190,12 @@ def test_a_band_spans_runs_of_different_lengths():
     short, long = ({"x": np.array(x), "y": np.array(y)} for x, y in [([0, 1], [1, 0.5]), ([0, 2], [1, 0.01])])
     at, low, _, high = band([short, long], "x", "y")
     assert_allclose([at, low, high], [[0, 1, 2], [1, 0.1, 0.01], [1, 0.5, 0.5]])
+
+
+def test_a_line_ends_where_the_first_of_its_runs_spends_its_budget():
+    runs = gradmesh.sweep(algorithm="gt", topology="ring", link_loss=0.5, seed=range(3), **SMALL_SWEEP)
+    sent = [row["bytes"] for row in runs.rows]
+    assert runs.plot(x="bytes").axes[0].lines[0].get_xdata()[-1] == min(sent) < max(sent)
 
 
 def test_any_option_varies_and_a_refused_run_is_a_row_of_text(tmp_path):

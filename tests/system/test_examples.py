@@ -1,4 +1,4 @@
-"""The examples and the snippets of docs/python.md, run as a reader would run them."""
+"""The examples and the snippets of docs/python.md and docs/experiments.md, run as a reader would run them."""
 
 import re
 import shlex
@@ -10,8 +10,6 @@ import pytest
 
 from federation import gradmesh, hospitals
 from support import ROOT, data
-
-PAGE = (ROOT / "docs/python.md").read_text()
 
 
 def python(*arguments, **options):
@@ -45,6 +43,23 @@ def test_huber_regression_shrugs_off_wild_targets(tmp_path):
     assert list(map(float, weights)) == pytest.approx([1, 3], abs=0.05)
 
 
+def test_a_papers_figure_takes_under_80_lines(tmp_path):
+    script = ROOT / "examples/paper_figure.py"
+    assert len(script.read_text().splitlines()) < 80
+    # The new method, which is the first line, saves bytes and time at the cost of rounds.
+    (tmp_path / "look.py").write_text(
+        f"{script.read_text()}\n"
+        "assert {row['status'] for row in runs.rows} == {'completed'}\n"
+        "for panel in panels:\n"
+        "    assert (len(panel.lines), len(panel.collections)) == (4, 4)\n"
+        "    print(*(min(x for x, y in line.get_xydata() if y < 2e-4) for line in panel.lines))\n"
+    )
+    printed = python("look.py", "figure.png", cwd=tmp_path).splitlines()
+    by_rounds, by_bytes, by_seconds = np.loadtxt(printed[-3:]).argmin(axis=1)
+    assert by_rounds != by_bytes == by_seconds == 0
+    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
+
+
 def signs_accuracy(seed):
     right, total = re.search(r"(\d+) of (\d+)", example("signs.py", data("traffic-signs"), seed)).groups()
     return int(right) / int(total)
@@ -59,14 +74,23 @@ def test_cars_learn_the_signs_on_other_splits():
     assert np.mean([signs_accuracy(seed) for seed in range(1, 10)]) >= 0.97
 
 
-def test_the_snippets_run(tmp_path):
+def run_snippets(name, folder):
+    page = (ROOT / "docs" / name).read_text()
     for path in hospitals().values():
-        (tmp_path / path.name).symlink_to(path)
-    (tmp_path / "page.py").write_text("\n".join(re.findall(r"(?s)```python\n(.*?)```", PAGE)))
-    assert "\nconverged" in python("page.py", cwd=tmp_path)
+        (folder / path.name).symlink_to(path)
+    (folder / "page.py").write_text("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)))
+    return page, python("page.py", cwd=folder)
+
+
+def test_the_snippets_run(tmp_path):
+    assert "\nconverged" in run_snippets("python.md", tmp_path)[1]
+
+
+def test_the_experiments_run_and_the_command_gives_the_same_table(tmp_path):
+    page, _ = run_snippets("experiments.md", tmp_path)
     table = (tmp_path / "runs.csv").read_text()
     (tmp_path / "runs.csv").unlink()
 
-    command = re.search(r"(?s)gradmesh sweep processed\S+ (.*?)```", PAGE)[1].replace("\\\n", "")
+    command = re.search(r"(?s)gradmesh sweep processed\S+ (.*?)```", page)[1].replace("\\\n", "")
     assert gradmesh("sweep", *hospitals().values(), *shlex.split(command), cwd=tmp_path).returncode == 0
     assert (tmp_path / "runs.csv").read_text() == table
