@@ -23,7 +23,7 @@ from gradmesh_core.data.table import Table
 from gradmesh_core.errors import GradmeshError, NetworkError, at_site
 from gradmesh_core.graphs.mesh import Mesh, Place
 from gradmesh_core.jobs import kinds
-from gradmesh_core.jobs.network_of import check_gossip
+from gradmesh_core.jobs.gossip_needs import check_gossip
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.protocol.records import as_record

@@ -8,8 +8,8 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.arcs import Arcs, Graph
 from gradmesh_core.graphs.checks import check_connected, check_links, check_primitive, unbalanced
 from gradmesh_core.graphs.custom import TOPOLOGY_FORMS, from_edges, from_matrix
-from gradmesh_core.graphs.topologies import CHANGING, named_graph
-from gradmesh_core.graphs.turns import Weighted
+from gradmesh_core.graphs.topologies import named_graph
+from gradmesh_core.graphs.turns import CHANGING, Weighted
 from gradmesh_core.graphs.weights import weigh
 
 

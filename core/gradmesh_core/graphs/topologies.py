@@ -10,8 +10,8 @@ import numpy as np
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs.arcs import Graph
 from gradmesh_core.graphs.checks import check_links
+from gradmesh_core.graphs.turns import CHANGING
 
-CHANGING = ("one-peer", "matching")  # `sequences.py` has these
 TOPOLOGIES = (
     *("auto", "ring", "path", "star", "grid", "torus", "hypercube", "complete"),
     *("random[:P]", "geometric[:R]", "expander[:DEGREE]", "directed-ring", "exponential"),

@@ -12,6 +12,7 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.graphs.arcs import Arcs
 
+CHANGING = ("one-peer", "matching")  # the named topologies that change
 MATRICES = ("doubly", "row", "column")  # which of a matrix's sums are 1
 MATCHING_STREAM = 0x6D617463  # these keep the draws apart from the job's others
 LOSS_STREAM = 0x6C6F7373

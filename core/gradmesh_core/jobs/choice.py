@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError
-from gradmesh_core.graphs.topologies import CHANGING
+from gradmesh_core.graphs.turns import CHANGING
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.compression import share_of
 from gradmesh_core.methods.recipes import GOSSIP, SOLVERS

@@ -11,7 +11,7 @@ import pytest
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_core.graphs import TOPOLOGIES, WEIGHTS, build
 from gradmesh_core.graphs.files import read_graph
-from gradmesh_core.graphs.topologies import CHANGING
+from gradmesh_core.graphs.turns import CHANGING
 from gradmesh_core.theory import stable_step
 
 KINDS = [name.partition("[")[0] for name in TOPOLOGIES if name not in CHANGING]

@@ -11,7 +11,8 @@ from scipy import stats
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs import MATRICES, build
 from gradmesh_core.graphs.files import read_graph
-from gradmesh_core.jobs.network_of import check_gossip, network_of
+from gradmesh_core.jobs.gossip_needs import check_gossip
+from gradmesh_core.jobs.network_of import network_of
 from gradmesh_core.jobs.policy import STANDING, Policy
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.protocol.requests import Mix, SparseMix

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.errors import InputError
-from gradmesh_core.graphs import MATRICES
+from gradmesh_core.graphs.turns import MATRICES
 from gradmesh_core.methods.gossip.compression import (
     Compressor,
     Differences,
