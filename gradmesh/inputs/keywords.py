@@ -21,6 +21,7 @@ First = TypeVar("First")
 Answer = TypeVar("Answer")
 File: TypeAlias = str | PathLike[str]
 Names: TypeAlias = str | float | Iterable[str | float]
+Amounts: TypeAlias = float | str | Mapping[str, float | str]
 Algorithm: TypeAlias = str | Callable[..., Any]
 Graph: TypeAlias = "File | Mapping[str, Any] | Array | Networkx | Sequence[Graph]"
 
@@ -40,6 +41,8 @@ class Job(Spec):
     hidden: int | Iterable[int] = ()
     init: "File | Result | None" = None
     topology: Graph = "auto"
+    latency: Amounts | None = None
+    bandwidth: Amounts | None = None
     config: File | None = None
 
 
@@ -64,7 +67,7 @@ class Submitted(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class Swept(Job):
-    algorithm: Algorithm | Iterable[Algorithm] = Spec.algorithm
+    algorithm: Algorithm | Mapping[str, Any] | Iterable[Algorithm | Mapping[str, Any]] = Spec.algorithm
     topology: "Graph | Iterable[Graph]" = "auto"
     step: float | str | Iterable[float | str] = Spec.step
     seed: int | Iterable[int] = Spec.seed

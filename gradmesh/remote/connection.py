@@ -13,6 +13,7 @@ import grpc
 
 from gradmesh_core import VERSION
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError, error_for
+from gradmesh_core.jobs.link_options import refuse_simulated_links
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels, service
 from gradmesh_proto.consent import JobTerms, VisitTerms, sign
@@ -67,6 +68,7 @@ class Connection:
         from gradmesh_core.jobs.uses import refuse_idle_options
 
         refuse_idle_options(spec)
+        refuse_simulated_links(spec.changes())
         job = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
         options = json.dumps(spec.changes())
         signed = sign(

@@ -8,10 +8,9 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from gradmesh_core.jobs.choice import topology_changes
-from gradmesh_core.jobs.network_of import network_of
+from gradmesh_core.jobs.network_of import mesh_on_agents, network_of
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.methods.gossip.mixing import is_repeated
 from gradmesh_core.methods.measures import COLUMNS, VALIDATION, thinned
 from gradmesh_core.wording import listed
 from gradmesh_orchestrator.clock import Clock
@@ -38,7 +37,7 @@ class Running:
         self.spec = Spec.of(job.spec)
         self.network = network_of(self.spec, job.sites, job.closed)
         self.root = job.sites[self.network.mesh.root]
-        self._mesh = self.network.mesh_on_agents(is_repeated(self.spec.mixing))
+        self._mesh = mesh_on_agents(self.spec, self.network)
         self.ready: dict[str, pb.Ready] = {}
         self.started = True  # assumed after our own restart, until a site's Hello says otherwise
         self.curve: list[dict[str, float]] = []

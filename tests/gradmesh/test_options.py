@@ -84,7 +84,7 @@ OTHER_VALUES = {
     "noise": 0.3, "weights": "lazy-metropolis", "mixing": "chebyshev:2", "tol": 1e3, "iterations": 2,
     "check_every": 3, "find_optimum": True, "nodes": 5, "split": "label", "na": "grade=3",
     "as_is": "patient_id", "pad": True, "epochs": 2, "optimizer": "adamw", "compress": "int8", "warmup": 0.5,
-    "weight_decay": 0.5, "clip": 0.01, "init": "0" * 64,
+    "weight_decay": 0.5, "clip": 0.01, "init": "0" * 64, "link_loss": 0.3, "latency": 0.1, "bandwidth": 1e6,
 }  # fmt: skip
 HOW_TO_RUN = {"seed", "topology", "checkpoint_every", "grace"}  # any job takes these, and they mislead no one
 

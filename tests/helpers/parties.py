@@ -13,13 +13,11 @@ import numpy as np
 from gradmesh_core.data.readers import read
 from gradmesh_core.disclosure.differencing import RowSet
 from gradmesh_core.disclosure.setup import GuardedSetUp
-from gradmesh_core.graphs import build
 from gradmesh_core.jobs import kinds
-from gradmesh_core.jobs.choice import may_train_network
 from gradmesh_core.jobs.data_plan import reading
+from gradmesh_core.jobs.network_of import mesh_on_agents, network_of
 from gradmesh_core.jobs.policy import STANDING, Policy
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.methods.gossip.mixing import is_repeated
 from gradmesh_core.protocol.records import as_record
 from gradmesh_core.protocol.requests import AllReduce, Done, Gather, Mix, Sum, advance
 from gradmesh_proto import codec
@@ -65,8 +63,8 @@ class Parties:
         """`sources` has each site's file or frame, by name."""
         spec = Spec.of(options)
         self.policy.check_sites(len(sources))
-        network = build(list(sources), spec.topology, spec.weights, spec.seed, dense=may_train_network(spec))
-        mesh = network.mesh_on_agents(is_repeated(spec.mixing))
+        network = network_of(spec, list(sources))
+        mesh = mesh_on_agents(spec, network)
         job = next(self.jobs)
         routines = []
         for i, (name, source) in enumerate(sources.items()):

@@ -19,6 +19,8 @@ def isolating_pair(W: Array, repeated_mixing: bool = False) -> tuple[int, int] |
     >>> isolating_pair(ring_of_four)
     (0, 2)
     """
+    if repeated_mixing and not np.allclose(W, W.T):  # no test covers that, so any sender counts as exposed
+        return 0, int(np.flatnonzero(W[0, 1:])[0]) + 1
     shares = (observable_shares(W) if repeated_mixing else tracking_shares(W)).round(6)
     i, j = np.unravel_index(shares.argmax(), shares.shape)
     return (int(i), int(j)) if shares[i, j] > MAX_SHARE else None

@@ -68,7 +68,7 @@ class Network:
                 )
         if mesh.changes or mesh.no_doubly:  # the test covers neither, so `masked_only` refuses both
             return mesh
-        pair = isolating_pair(self._union.dense(), repeated_mixing and mesh.symmetric and mesh.lam > 0)
+        pair = isolating_pair(self._union.dense(), repeated_mixing and mesh.lam > 0)
         return replace(mesh, isolation=pair and (mesh.names[pair[0]], mesh.names[pair[1]]))
 
     def operator(self, turn: int = 0, matrix: str = "doubly") -> Matrix:

@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from gradmesh_core.errors import InputError
 from gradmesh_core.graphs import Network, build
-from gradmesh_core.jobs.choice import may_train_network
+from gradmesh_core.graphs.mesh import Mesh
+from gradmesh_core.jobs.choice import compresses_gossip, may_train_network
 from gradmesh_core.jobs.gossip_needs import matrices_of
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.gossip.mixing import is_repeated
@@ -29,3 +30,13 @@ def network_of(spec: Spec, names: list[str], closed: Collection[int] = ()) -> Ne
             + option("mixing")
         )
     return network
+
+
+def mesh_on_agents(spec: Spec, network: Network) -> Mesh:
+    """Tracking's test of isolation needs one Mix in each iteration. Compression skips some, and Chebyshev's
+    mixing makes several, so both are held to the test for any power of W.
+    """
+    is_chebyshev = (
+        is_repeated(spec.mixing) and network.mesh.symmetric
+    )  # on other weights it is refused anyway
+    return network.mesh_on_agents(repeated_mixing=is_chebyshev or compresses_gossip(spec))

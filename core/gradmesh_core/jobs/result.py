@@ -66,7 +66,7 @@ class Result:
 
     @property
     def gossiped(self) -> bool:
-        compressed = self.settings.get("compress", "none") != "none"
+        compressed = self.settings.get("compress", "").startswith(("lowrank", "int8"))
         return len(self.sites) > 1 and may_gossip(self.algorithm) and not compressed
 
     @property

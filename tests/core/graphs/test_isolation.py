@@ -5,6 +5,8 @@ import pytest
 
 from gradmesh_core.graphs import build
 from gradmesh_core.graphs.isolation import isolating_pair, observable_shares, tracking_shares
+from gradmesh_core.jobs.network_of import mesh_on_agents, network_of
+from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.split import numbered_sites
 
 
@@ -59,3 +61,16 @@ def test_repeated_mixing_shows_the_span_of_all_powers(n, topology):
     powers = np.array([np.linalg.matrix_power(W, k)[0] for k in range(n)])
     shares = np.diag(np.linalg.pinv(powers, 1e-10) @ powers)
     np.testing.assert_allclose(observable_shares(W)[0, 1:], shares[1:], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("topology", "n", "passes"),
+    [("complete", 8, True), ("ring", 7, True), ("ring", 8, False), ("exponential", 8, False)],
+)
+def test_randk_is_held_to_the_stricter_test(topology, n, passes):
+    def isolation(**options):
+        spec = Spec.of({"topology": topology, **options})
+        return mesh_on_agents(spec, network_of(spec, list("abcdefgh")[:n])).isolation
+
+    assert isolation() is None
+    assert (isolation(compress="randk:0.1") is None) == passes
