@@ -1,7 +1,9 @@
 """The rows of the finite-sum experiments: two classes, with every row scaled to length 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,13 @@ EPOCH = 8_192  # about this many minibatches make a pass over all rows, so any f
 @dataclass(frozen=True)
 class Rows:
     name: str
-    table: Table
+    X: Array
+    y: Array
+    mu: float = 0.01  # the penalty's weight
+
+    @cached_property
+    def table(self) -> Table:
+        return read((self.X, self.y))
 
     @property
     def batch(self) -> int:
@@ -28,12 +36,28 @@ class Rows:
         """Iterations in one pass over a node's rows."""
         return self.table.rows // (nodes * self.batch)
 
+    def step(self, nodes: int, pace: float) -> float:
+        """The step at which a pass shrinks an error along the curvature μ by e to the `pace`. It is ∝ n."""
+        return pace / (self.mu * self.epoch(nodes))
 
-def generated_rows() -> Rows:
+    def take(self, rows: Array) -> "Rows":
+        return replace(self, X=self.X[rows], y=self.y[rows])
+
+    @property
+    def convex(self) -> dict[str, Any]:
+        return {"l2": self.mu, "intercept": False, "batch": self.batch}
+
+    @property
+    def nonconvex(self) -> dict[str, Any]:
+        return {"nonconvex": self.mu, "intercept": False, "batch": self.batch}
+
+
+def generated_rows(count: int = 32_768, mu: float = 0.01) -> Rows:
     """Correlated Gaussian columns, and labels from a logistic model."""
     rng = np.random.default_rng(12)
     X = rng.normal(size=(32_768, 30)) * np.geomspace(1, 0.1, 30) + 0.3
-    return _unit_rows("generated rows", X, X @ rng.normal(size=30) + rng.logistic(size=len(X)) > 0)
+    y = X @ rng.normal(size=30) + rng.logistic(size=len(X)) > 0
+    return replace(_unit_rows("generated rows", X[:count], y[:count]), mu=mu)
 
 
 def read_rows(path: Path) -> Rows:
@@ -54,4 +78,4 @@ def read_rows(path: Path) -> Rows:
 
 def _unit_rows(name: str, X: Array, y: Array) -> Rows:
     lengths = np.linalg.norm(X, axis=1, keepdims=True)
-    return Rows(name, read((X / np.where(lengths > 0, lengths, 1), y.astype(float))))
+    return Rows(name, X / np.where(lengths > 0, lengths, 1), y.astype(float))

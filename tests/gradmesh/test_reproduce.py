@@ -5,6 +5,7 @@ import csv
 import json
 import math
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,9 +15,8 @@ from sklearn.datasets import dump_svmlight_file
 import support
 from gradmesh.cli.reproduce import register
 from gradmesh.present import figures, spreadsheet
-from gradmesh.reproduce import experiments
+from gradmesh.reproduce.catalogue import EXPERIMENTS, UNTESTED, Experiment
 from gradmesh.reproduce.claims import Claim
-from gradmesh.reproduce.rows import generated_rows
 from gradmesh_core.errors import ConvergenceError, InputError
 from gradmesh_core.methods.gossip import rules
 from gradmesh_core.methods.recipes import GOSSIP
@@ -38,6 +38,7 @@ def test_a_quick_subset_holds_and_is_drawn(tmp_path, capsys):
     reproduce("--out", tmp_path / "new", "--only", "dgd, tracking", "--json")
     printed = json.loads(capsys.readouterr().out)
     assert printed["holds"]
+    assert printed["untested"] == list(UNTESTED)
     assert {claim["experiment"] for claim in printed["claims"]} == {"dgd", "tracking"}
     for name in ("dgd", "tracking"):
         assert (tmp_path / "new" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -51,13 +52,46 @@ def test_a_method_that_does_not_track_fails_its_claims(tmp_path, capsys, monkeyp
     assert any("rounding level" in line for line in failed)
 
 
+def claiming(monkeypatch, *claims):
+    control = EXPERIMENTS["dgd"].controls[0]
+    monkeypatch.setitem(
+        EXPERIMENTS, "dgd", Experiment(lambda runner: (figures.panels(1)[0], claims), control)
+    )
+
+
+def test_a_miss_with_a_caveat_is_reported_and_is_no_error(tmp_path, capsys, monkeypatch):
+    claiming(
+        monkeypatch, Claim("met", 9, at_least=8), Claim("sterner", 5, at_least=8, caveat="Not promised.")
+    )
+    reproduce("--out", tmp_path, "--only", "dgd", "--json")
+    printed = capsys.readouterr()
+    assert not json.loads(printed.out)["holds"]
+    for words in ("does not hold", "Not promised.", "1 of 2 claims hold", *UNTESTED):
+        assert words in printed.err
+
+
+def test_a_caveat_does_not_excuse_a_run_that_failed(tmp_path, monkeypatch):
+    claiming(monkeypatch, Claim("sterner", math.nan, at_least=8, caveat="Not promised."))
+    with pytest.raises(ConvergenceError, match="1 of 1 claims failed"):
+        reproduce("--out", tmp_path, "--only", "dgd")
+
+
 @pytest.mark.parametrize("measured", [math.nan, math.inf, 0.99])
 def test_a_measurement_that_failed_is_no_proof(measured):
     assert not Claim("", measured, at_least=1).holds
 
 
 def test_the_help_names_every_experiment():
-    assert ", ".join(experiments(generated_rows())) in parser().format_help()
+    assert ", ".join(EXPERIMENTS) in " ".join(parser().format_help().split())
+
+
+def test_the_manual_has_every_figure_and_every_untested_statement():
+    docs = Path(__file__).parents[2] / "docs"
+    manual = " ".join((docs / "reproduce.md").read_text(encoding="utf-8").split())
+    for name in EXPERIMENTS:
+        assert f"(figures/{name}.png)" in manual
+        assert (docs / "figures" / f"{name}.png").exists()
+    assert [statement for statement in UNTESTED if statement not in manual] == []
 
 
 def test_bad_input_is_refused_before_any_work(tmp_path):
@@ -79,9 +113,15 @@ def test_bad_input_is_refused_before_any_work(tmp_path):
 
 
 @pytest.mark.soak
-def test_every_claim_holds(tmp_path):
-    reproduce("--out", tmp_path)
-    assert len(list(tmp_path.glob("*.png"))) == 10
+def test_every_claim_holds_but_those_that_the_manual_names(tmp_path, capsys):
+    reproduce("--out", tmp_path, "--json")
+    claims = json.loads(capsys.readouterr().out)["claims"]
+    assert [claim["claim"].partition(" (")[0] for claim in claims if not claim["holds"]] == [
+        "GT-SVRG on 8 nodes: speed-up over a tuned SVRG",
+        "GT-SVRG on 16 nodes: speed-up over a tuned SVRG",
+        "GT-SARAH on 8 nodes: speed-up over a tuned SARAH",
+    ]
+    assert {path.stem for path in tmp_path.glob("*.png")} == set(EXPERIMENTS)
 
 
 @pytest.mark.soak
