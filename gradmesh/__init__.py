@@ -12,10 +12,10 @@ from gradmesh_core import VERSION as __version__
 
 TYPE_CHECKING = False  # `typing` takes longer to import than this package
 if TYPE_CHECKING:
-    from gradmesh.api import fit, load, simulate
+    from gradmesh.api import describe, evaluate, fit, load, simulate, survival
     from gradmesh.client import Client
     from gradmesh.estimators import FederatedClassifier, FederatedRegressor
-    from gradmesh.results import ConvergenceError, Result
+    from gradmesh.results import ConvergenceError, Findings, Result
     from gradmesh.sweeps.grid import sweep
     from gradmesh.sweeps.table import Sweep
     from gradmesh_core.errors import GradmeshError, InputError, NetworkError
@@ -36,15 +36,15 @@ else:  # hidden from type checkers, so that they still catch a misspelt name
 
 
 __all__ = [
-    "Client", "ConvergenceError", "FederatedClassifier", "FederatedRegressor", "GradmeshError", "InputError",
-    "LocalObjective", "Mix", "NetworkError", "Node", "Result", "SparseMix", "State", "Sum", "Sweep",
-    "__version__", "fit", "load", "simulate", "sweep",
+    "Client", "ConvergenceError", "FederatedClassifier", "FederatedRegressor", "Findings", "GradmeshError",
+    "InputError", "LocalObjective", "Mix", "NetworkError", "Node", "Result", "SparseMix", "State", "Sum",
+    "Sweep", "__version__", "describe", "evaluate", "fit", "load", "simulate", "survival", "sweep",
 ]  # fmt: skip
 _NAMES_BY_MODULE = {
-    "gradmesh.api": ["fit", "load", "simulate"],
+    "gradmesh.api": ["describe", "evaluate", "fit", "load", "simulate", "survival"],
     "gradmesh.client": ["Client"],
     "gradmesh.estimators": ["FederatedClassifier", "FederatedRegressor"],
-    "gradmesh.results": ["ConvergenceError", "Result"],
+    "gradmesh.results": ["ConvergenceError", "Findings", "Result"],
     "gradmesh.sweeps.grid": ["sweep"],
     "gradmesh.sweeps.table": ["Sweep"],
     "gradmesh_core.errors": ["GradmeshError", "InputError", "NetworkError"],

@@ -1,13 +1,13 @@
-"""`fit`, `simulate` and `load`. NumPy and gRPC load inside them, once the agents' processes have begun."""
+"""The functions that run a job here. NumPy and gRPC load in them, once the agents' processes have begun."""
 
 from typing import TYPE_CHECKING, Any
 
 from gradmesh.errors import in_python
-from gradmesh.inputs.keywords import File, Fitted, Simulated, takes
+from gradmesh.inputs.keywords import Described, File, Fitted, Simulated, Survived, takes
 
 if TYPE_CHECKING:
     from gradmesh.present.progress import Callback
-    from gradmesh.results import Result
+    from gradmesh.results import Findings, Result
 
 
 @takes(Fitted)
@@ -27,6 +27,36 @@ def fit(
     generator function. `callback` is given the measures of the checks as they come; if it raises, the job
     stops. Raises InputError, ConvergenceError or NetworkError.
     """
+    return _on_agents(shards, options, processes, threads, progress, callback)
+
+
+@takes(Described)
+def describe(shards: Any = (), **options: Any) -> "Findings":
+    """Make Table 1 of these shards, pooled, by site and `by` a column. They are given as to `fit`."""
+    return _on_agents(shards, options | {"kind": "describe"})
+
+
+def evaluate(model: "File | Result", shards: Any = (), **options: Any) -> "Findings":
+    """Score a model, or its file, on these shards: pooled and by site. `where` and `define` apply first."""
+    from gradmesh.inputs.options import model_option
+
+    return _on_agents(shards, options | {"kind": "evaluate"} | model_option(model))
+
+
+@takes(Survived)
+def survival(shards: Any = (), **options: Any) -> "Findings":
+    """Estimate Kaplan-Meier curves from the columns `time` and `event`; with `by`, also a log-rank test."""
+    return _on_agents(shards, options | {"kind": "survival"})
+
+
+def _on_agents(
+    shards: Any,
+    options: dict[str, Any],
+    processes: int | None = None,
+    threads: int = 1,
+    progress: bool = False,
+    callback: "Callback | None" = None,
+) -> Any:
     from gradmesh.local.launcher import LocalFederation
 
     with in_python(), LocalFederation(threads) as federation:
@@ -64,10 +94,9 @@ def simulate(
         return finish(result, request.sources)
 
 
-def load(path: File) -> "Result":
-    """Read a model file, from `Result.save` or the command line's `--out`."""
-    from pathlib import Path
+def load(path: File) -> Any:
+    """Read a Result or Findings from its file, which `save` or the command line's `--out` wrote."""
+    from gradmesh.results import Findings, Result
+    from gradmesh_core.jobs.outcome import load_any
 
-    from gradmesh.results import Result
-
-    return Result.load(Path(path))
+    return load_any(path, Result, Findings)

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 from gradmesh.errors import in_python
 from gradmesh.inputs.keywords import File, Submitted, takes
+from gradmesh.inputs.options import model_option
 from gradmesh.inputs.request import count, spec_of
 from gradmesh.present.progress import Callback, Progress
 from gradmesh.remote.connection import Connection, plain_status
-from gradmesh.results import Result, finish
+from gradmesh.results import Findings, Result, finish
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.wording import option
@@ -50,6 +51,22 @@ class Client:
                 raise InputError("give `agents`, the number of sites to wait for, or a list of `sites`")
             return self._connection.submit(spec, count("agents", agents) or 0, sites)
 
+    def fit(self, **options: Any) -> Result:
+        """`submit` a job, and wait for its result."""
+        return self.result(self.submit(**options))
+
+    def describe(self, **options: Any) -> Findings:
+        """As `gradmesh.describe`, at `agents` or `sites` as for `submit`."""
+        return self.result(self.submit(kind="describe", **options))
+
+    def evaluate(self, model: File | Result, **options: Any) -> Findings:
+        """As `gradmesh.evaluate`, at `agents` or `sites` as for `submit`."""
+        return self.result(self.submit(kind="evaluate", **model_option(model), **options))
+
+    def survival(self, **options: Any) -> Findings:
+        """As `gradmesh.survival`, at `agents` or `sites` as for `submit`."""
+        return self.result(self.submit(kind="survival", **options))
+
     def status(self, job: str | None = None) -> dict[str, Any]:
         """The sites and the newest jobs, as `gradmesh status --json` has them; or one job's entry.
 
@@ -63,8 +80,8 @@ class Client:
                 return entry
         raise InputError(f"there is no job {job!r:.60} among the orchestrator's newest")
 
-    def result(self, job: str, *, progress: bool = False, callback: Callback | None = None) -> Result:
-        """Wait for the job to end. Ctrl-C ends the wait, and not the job."""
+    def result(self, job: str, *, progress: bool = False, callback: Callback | None = None) -> Any:
+        """Wait for the job to end, and give its Result or Findings. Ctrl-C ends the wait, and not the job."""
         with in_python(), Progress(Spec(), quiet=not progress, callback=callback) as display:
             return finish(self._connection.wait(job, display.show_status))
 

@@ -1,6 +1,5 @@
 """A job's result, with what a person at a prompt does next."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,14 +8,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gradmesh.errors import in_python
-from gradmesh.present import figures
+from gradmesh.present import charts, figures
+from gradmesh.present.sheets import findings_summary
 from gradmesh.present.summary import summary
 from gradmesh_core import errors
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.readers import read
 from gradmesh_core.data.table import as_number, key, label_key
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs import findings
 from gradmesh_core.jobs import result as core
+from gradmesh_core.jobs.any_result import AnyResult
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.objectives.user_code import OnePass
 from gradmesh_core.wording import listed
@@ -78,13 +80,13 @@ class Result(core.Result):
         return super().to_json(named=named) | ({"labels": self.classes.tolist()} if storable else {})
 
     @classmethod
-    def load(cls, path: str | Path) -> Self:
-        result = super().load(path)
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        result = super().from_document(document)
         if not len(result.classes):
             return result
-        labels = json.loads(Path(path).read_bytes()).get("labels")
+        labels = document.get("labels")
         if labels is not None and np.shape(labels) != result.classes.shape:
-            raise InputError(f"{path} is damaged: its labels are not the model's")
+            raise ValueError("its labels are not the model's")
         return replace(result, labels=labels)
 
     @in_python()
@@ -101,7 +103,23 @@ class Result(core.Result):
         table = read(np.asarray(X) if by_position else X, **self.model.reading)
         if hasattr(X, "shape") and table.matrix is not None and not encoding.width:
             raise InputError(f"the model's columns have names ({listed(names)}); give a frame or a file")
-        return self.model.means(self.model.scores(table))
+        return self.model.means(self.model.scores(self.model.derived(table)))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Findings(findings.Findings):
+    """What `describe`, `evaluate` and `survival` give. `content` has the numbers."""
+
+    def __repr__(self) -> str:
+        return findings_summary(self)
+
+    def summary(self) -> str:
+        """The tables that the command line prints."""
+        return Text(findings_summary(self))
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """Draw its curves. With `path`, also write them, as PNG, SVG or PDF."""
+        return figures.present(charts.plot(self.content.charts()), path)
 
 
 class ConvergenceError(errors.ConvergenceError):
@@ -110,8 +128,10 @@ class ConvergenceError(errors.ConvergenceError):
     result: Result
 
 
-def finish(result: core.Result, sources: Sequence[Any] = ()) -> Result:
-    """The result of a job on these shards; ConvergenceError if it has no model."""
+def finish(result: AnyResult, sources: Sequence[Any] = ()) -> Any:
+    """The Result or Findings of a job on these shards; ConvergenceError if a fit has no model."""
+    if isinstance(result, findings.Findings):
+        return Findings(**vars(result))
     finished = Result(**vars(result))
     if result.error:
         error = ConvergenceError(result.error)

@@ -23,8 +23,8 @@ from gradmesh_core.data.table import Table
 from gradmesh_core.errors import GradmeshError, NetworkError, at_site
 from gradmesh_core.graphs.mesh import Mesh, Place
 from gradmesh_core.jobs import kinds
+from gradmesh_core.jobs.any_result import AnyResult
 from gradmesh_core.jobs.gossip_needs import check_gossip
-from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.protocol.records import as_record
 from gradmesh_core.protocol.requests import AllReduce, Check, Done, Mix, Routine, SparseMix, Sum, advance
@@ -107,7 +107,7 @@ class Run:
             for number, (piece, more) in enumerate(codec.pieces(packed)):
                 self._conclude(offset=number * codec.PIECE, result=piece, more=more)
 
-    async def _train(self, prepare: pb.Prepare) -> Result:
+    async def _train(self, prepare: pb.Prepare) -> AnyResult:
         context = self.context
         name = self.context.identity.name
         policy = context.site.policy
@@ -163,8 +163,12 @@ class Run:
         return result.stamped(timer.seconds(), time.time(), self.job)
 
     async def _drive(
-        self, routine: Routine[Result], exchange: Exchange, checkpoints: Checkpoints, timer: CheckpointTimer
-    ) -> Result:
+        self,
+        routine: Routine[AnyResult],
+        exchange: Exchange,
+        checkpoints: Checkpoints,
+        timer: CheckpointTimer,
+    ) -> AnyResult:
         """Answer the job's requests until it ends."""
         context = self.context
         worker = context.worker

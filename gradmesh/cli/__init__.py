@@ -17,6 +17,7 @@ from gradmesh_core.wording import printable
 COMMANDS = (
     "demo",
     "local",
+    "study",
     "predict",
     "certs",
     "services",

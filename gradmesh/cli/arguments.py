@@ -8,23 +8,34 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from gradmesh_core.errors import InputError
-from gradmesh_core.jobs.options import Parser, whole
+from gradmesh_core.jobs.options import Parser, several, text, whole
 from gradmesh_core.jobs.spec import LOCAL, Spec
 from gradmesh_core.wording import option
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
+
+WITH_COMMAS = (
+    "positive",
+    "drop",
+    "categorical",
+    "baseline",
+    "na",
+    "as_is",
+    "columns",
+)  # these may repeat too
+REPEATED = ("where", "define", "levels")  # a value of these may itself hold commas
 
 
 def command(
     commands: Commands, name: str, run: Callable[[argparse.Namespace], None]
 ) -> argparse.ArgumentParser:
     """The first line of `run`'s docstring is the summary, and the whole is the command's help."""
-    text = re.sub(r"(?m)^    ", "", run.__doc__ or "")
-    summary = text.partition("\n")[0].rstrip(".")
+    about = re.sub(r"(?m)^    ", "", run.__doc__ or "")
+    summary = about.partition("\n")[0].rstrip(".")
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
         help=summary[:1].lower() + summary[1:],
-        description=text,
+        description=about,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -33,11 +44,11 @@ def command(
 
 
 def typed(parse: Parser) -> Callable[[str], Any]:
-    def convert(text: str) -> Any:
+    def convert(given: str) -> Any:
         try:
-            return parse(text)
+            return parse(given)
         except ValueError as error:
-            raise argparse.ArgumentTypeError(f"it takes {error}, not {text!r}") from None
+            raise argparse.ArgumentTypeError(f"it takes {error}, not {given!r}") from None
 
     return convert
 
@@ -45,14 +56,14 @@ def typed(parse: Parser) -> Callable[[str], Any]:
 count = typed(whole(1))
 
 
-def add_job_options(parser: argparse.ArgumentParser, *, local: bool) -> None:
-    """One argument for each field of the Spec. One that is not given stays None."""
+def add_job_options(parser: argparse.ArgumentParser, *, local: bool, kind: str = "fit") -> None:
+    """One argument for each option of this kind of job. One that is not given stays None."""
     parser.add_argument(
         "--config", metavar="TOML", type=Path, help="job options from a file; those typed win"
     )
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # so that `--positive -1,2` is a value
     groups: dict[str, Any] = {}
-    for item in Spec.options():
+    for item in Spec.options(kind):
         about = item.metadata
         if about["group"] == LOCAL and not local:
             continue
@@ -66,18 +77,19 @@ def add_job_options(parser: argparse.ArgumentParser, *, local: bool) -> None:
             )
             continue
         show_default = item.default and item.default != "auto" and isinstance(item.default, str | int | float)
-        repeatable = item.name in ("positive", "drop", "categorical", "baseline", "na", "as_is")
         group.add_argument(
             str(option(item.name)),
             metavar=about["metavar"],
-            action="append" if repeatable else "store",
+            action="append" if item.name in (*WITH_COMMAS, *REPEATED) else "store",
             help=about["help"] + (f" (default: {item.default})" if show_default else ""),
         )
 
 
-def job_options(args: argparse.Namespace) -> dict[str, Any]:
-    given = {item.name: getattr(args, item.name, None) for item in Spec.options()}
-    return {name: ",".join(value) if isinstance(value, list) else value for name, value in given.items()}
+def job_options(args: argparse.Namespace, kind: str = "fit") -> dict[str, Any]:
+    given = {item.name: getattr(args, item.name, None) for item in Spec.options(kind)}
+    return {
+        name: ",".join(value) if value and name in WITH_COMMAS else value for name, value in given.items()
+    }
 
 
 def add_outputs(parser: argparse.ArgumentParser) -> None:
@@ -117,14 +129,17 @@ def setting(parser: Any, flag: str, help: str, *, required: bool = False, **opti
     parser.add_argument(flag, help=f"{help} [{variable}]", required=required and not value, **options)
 
 
-def add_connection(parser: argparse.ArgumentParser, role: str) -> None:
-    setting(
-        parser,
-        "--identity",
-        f"this {role}'s file from `gradmesh certs`",
-        metavar="PEM",
-        type=Path,
-        required=True,
-    )
+def add_connection(parser: Any, role: str, required: bool = True) -> None:
+    about = f"this {role}'s file from `gradmesh certs`"
+    setting(parser, "--identity", about, metavar="PEM", type=Path, required=required)
     if role != "orchestrator":
-        setting(parser, "--orchestrator", "the orchestrator's address", metavar="H:P", required=True)
+        setting(parser, "--orchestrator", "the orchestrator's address", metavar="H:P", required=required)
+
+
+def add_sites(parser: Any) -> None:
+    parser.add_argument(
+        "--agents", metavar="N", type=count, help="wait for N agents; places go in name order"
+    )
+    parser.add_argument(
+        "--sites", metavar="A,B", type=typed(several(text)), help="or for these, in this order"
+    )

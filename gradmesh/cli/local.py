@@ -6,7 +6,7 @@ import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gradmesh.cli import output
 from gradmesh.cli.arguments import Commands, add_job_options, add_outputs, command, count, job_options
@@ -36,7 +36,7 @@ def register(commands: Commands) -> None:
         add_outputs(parser)
 
 
-def add_dashboard(parser: argparse.ArgumentParser, help: str) -> None:
+def add_dashboard(parser: Any, help: str) -> None:
     parser.add_argument("--dashboard", metavar="H:P", nargs="?", const="127.0.0.1:0", help=help)
 
 
@@ -49,6 +49,11 @@ def _fit(args: argparse.Namespace) -> None:
       gradmesh fit leeds.csv york.csv hull.csv --target outcome --out model.json
       gradmesh fit all.csv --nodes 8 --split label --target y --algorithm gt
     """
+    on_agents(args, job_options(args))
+
+
+def on_agents(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    """Run a job of any kind with an agent for each file, and deliver its result."""
     from gradmesh.local.launcher import LocalFederation
 
     with LocalFederation(args.threads) as federation:
@@ -56,7 +61,7 @@ def _fit(args: argparse.Namespace) -> None:
 
         result = run_on_agents(
             federation,
-            _request(args),
+            _request(args, options),
             processes=args.processes,
             dashboard=args.dashboard,
             progress=not args.quiet,
@@ -83,7 +88,7 @@ def _simulate(args: argparse.Namespace) -> None:
     from gradmesh.local.jobs import run_in_simulator
     from gradmesh_core.jobs.uses import idle_options
 
-    request = _request(args)
+    request = _request(args, job_options(args))
     if (args.trace or args.plot) and "find_optimum" not in idle_options(request.spec):
         # Two of the trace's measures are distances from the optimum.
         request = replace(request, spec=replace(request.spec, find_optimum=True))
@@ -91,8 +96,8 @@ def _simulate(args: argparse.Namespace) -> None:
     output.deliver(result, args)
 
 
-def _request(args: argparse.Namespace) -> "Request":
+def _request(args: argparse.Namespace, options: dict[str, Any]) -> "Request":
     from gradmesh.inputs.request import Request
 
     output.check(args, [*args.files, args.config])
-    return Request.of(args.files, job_options(args) | {"config": args.config})
+    return Request.of(args.files, options | {"config": args.config})

@@ -10,16 +10,14 @@ from gradmesh.cli.arguments import (
     add_connection,
     add_job_options,
     add_outputs,
+    add_sites,
     command,
-    count,
     job_options,
-    typed,
 )
 from gradmesh.present.progress import Progress
 from gradmesh.present.status import jobs_table, sites_table
 from gradmesh.present.text import say
 from gradmesh_core.errors import InputError
-from gradmesh_core.jobs.options import several, text
 from gradmesh_core.jobs.spec import Spec
 
 if TYPE_CHECKING:
@@ -33,12 +31,7 @@ def register(commands: Commands) -> None:
     cancel = command(commands, "cancel", _cancel)
     for parser in (submit, status, result, cancel):
         add_connection(parser, "operator")
-    submit.add_argument(
-        "--agents", metavar="N", type=count, help="wait for N agents; places go in name order"
-    )
-    submit.add_argument(
-        "--sites", metavar="A,B", type=typed(several(text)), help="or for these, in this order"
-    )
+    add_sites(submit)
     submit.add_argument(
         "--job", metavar="ID", help="or follow an earlier job, and resume it if a site was lost"
     )
@@ -72,20 +65,37 @@ def _submit(args: argparse.Namespace) -> None:
     spec = job_spec(job_options(args), args.config)
     if args.job and (args.agents or args.sites or spec.changes()):
         raise InputError("--job follows a job as it was submitted, so it takes no job options")
-    if not (args.job or args.agents or args.sites):
+    if args.job:
+        _refuse_detached_files(args)
+        with connect(args) as connection:
+            connection.resume(args.job)
+            _follow_unless_detached(connection, args.job, spec, args)
+    else:
+        submit(spec, args)
+
+
+def submit(spec: Spec, args: argparse.Namespace) -> None:
+    """Queue a job of any kind, and deliver its result."""
+    if not (args.agents or args.sites):
         raise InputError("give --agents N, the number of sites to wait for, or name the --sites")
+    _refuse_detached_files(args)
+    with connect(args) as connection:
+        job = connection.submit(spec, args.agents or 0, args.sites or ())
+        _follow_unless_detached(connection, job, spec, args)
+
+
+def _refuse_detached_files(args: argparse.Namespace) -> None:
     if args.detach and (args.out or args.trace or args.plot):
         raise InputError("--detach writes no files; fetch them later with `gradmesh result`")
-    with connect(args) as connection:
-        job = args.job or connection.submit(spec, args.agents or 0, args.sites or ())
-        if args.job:
-            connection.resume(job)
-        if args.detach:
-            print(json.dumps({"job": job}) if args.json else job)
-            return
-        if not args.quiet:
-            say(f"job {job}")
-        _follow(connection, job, spec, args)
+
+
+def _follow_unless_detached(connection: "Connection", job: str, spec: Spec, args: argparse.Namespace) -> None:
+    if args.detach:
+        print(json.dumps({"job": job}) if args.json else job)
+        return
+    if not args.quiet:
+        say(f"job {job}")
+    _follow(connection, job, spec, args)
 
 
 def _follow(connection: "Connection", job: str, spec: Spec, args: argparse.Namespace) -> None:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from gradmesh.cli.arguments import check_outputs
 from gradmesh.present.text import say
-from gradmesh_core.errors import ConvergenceError
+from gradmesh_core.errors import ConvergenceError, InputError
 from gradmesh_core.wording import printable
 
 if TYPE_CHECKING:
-    from gradmesh_core.jobs.result import Result
+    from gradmesh_core.jobs.any_result import AnyResult
+    from gradmesh_core.jobs.findings import Findings
 
 
 def check(args: argparse.Namespace, inputs: list[Path | None]) -> None:
@@ -23,11 +24,15 @@ def check(args: argparse.Namespace, inputs: list[Path | None]) -> None:
         check_ending(args.plot)
 
 
-def deliver(result: "Result", args: argparse.Namespace) -> None:
+def deliver(result: "AnyResult", args: argparse.Namespace) -> None:
     """Write and print a result. The model goes last, so only a command that succeeds writes one."""
     from gradmesh.present import figures, spreadsheet
     from gradmesh.present.summary import summary
+    from gradmesh_core.jobs.findings import Findings
 
+    if isinstance(result, Findings):
+        _deliver_findings(result, args)
+        return
     if args.trace:
         spreadsheet.write_trace(result.trace, args.trace)
     if args.plot:
@@ -43,3 +48,17 @@ def deliver(result: "Result", args: argparse.Namespace) -> None:
             say(printable(f"warning: {warning}"))
     if result.error:
         raise ConvergenceError(result.error)
+
+
+def _deliver_findings(findings: "Findings", args: argparse.Namespace) -> None:
+    from gradmesh.present.sheets import findings_summary
+
+    if args.trace:
+        raise InputError(f"--trace is for a fit; {findings.kind} has no iterations")
+    if args.plot:
+        from gradmesh.present import charts, figures
+
+        figures.save(charts.plot(findings.content.charts()), args.plot)
+    if args.out:
+        findings.save(args.out)
+    print(json.dumps(findings.to_json(), allow_nan=False) if args.json else findings_summary(findings))

@@ -35,7 +35,6 @@ def _predict(args: argparse.Namespace) -> None:
 
     from gradmesh.present.spreadsheet import csv_text, write_csv
     from gradmesh.present.summary import named_numbers
-    from gradmesh_core.data.columns import find
     from gradmesh_core.data.readers import read
     from gradmesh_core.jobs.result import Result
 
@@ -46,8 +45,9 @@ def _predict(args: argparse.Namespace) -> None:
     encoding = model.encoding
     table = read(args.file, **model.reading)
     try:
+        has_target = model.has_target(table)
+        table = model.derived(table, [encoding.target] * has_target)
         scores = model.scores(table)
-        has_target = find(table, encoding.target) is not None
         metrics = model.judge(table, scores) if has_target else {}
     except InputError as error:
         raise InputError(f"{args.file}: " + error.message, error.private) from None

@@ -22,6 +22,7 @@ Answer = TypeVar("Answer")
 File: TypeAlias = str | PathLike[str]
 Names: TypeAlias = str | float | Iterable[str | float]
 Amounts: TypeAlias = float | str | Mapping[str, float | str]
+Texts: TypeAlias = str | Sequence[str]
 Algorithm: TypeAlias = str | Callable[..., Any]
 Graph: TypeAlias = "File | Mapping[str, Any] | Array | Networkx | Sequence[Graph]"
 
@@ -33,6 +34,12 @@ class Networkx(Protocol):
 @dataclass(frozen=True, kw_only=True)
 class Job(Spec):
     target: str | int | None = None
+    formula: str | None = None
+    where: Texts | None = None
+    define: Texts | Mapping[str, str] = ()
+    levels: Texts | Mapping[str, Names] = ()
+    l1: float | str = 0.0
+    l2: float | str | None = None
     positive: Names = ()
     drop: Names = ()
     categorical: Names = ()
@@ -75,6 +82,37 @@ class Swept(Job):
     processes: int | None = None
     dask: Any = None
     progress: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    where: Texts | None = None
+    define: Texts | Mapping[str, str] = ()
+    by: str | None = None
+    levels: Texts | Mapping[str, Names] = ()
+    na: Names | Mapping[str, Names] = ()
+    as_is: Names = ()
+    min_count: int = Spec.min_count
+    nodes: int | None = None
+    split: str | None = None
+    seed: int = Spec.seed
+    topology: Graph = "auto"
+    grace: float = Spec.grace
+    config: File | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Described(Study):
+    columns: Names = ()
+    drop: Names = ()
+    categorical: Names = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survived(Study):
+    time: str | None = None
+    event: str | None = None
+    positive: Names = ()
 
 
 def takes(

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,12 @@ def models_of(spec: Spec) -> dict[str, Any]:
 
 def job_spec(options: Mapping[str, Any], config: str | Path | None = None) -> Spec:
     """`options` win over those in the TOML file `config`."""
-    merged = Spec.of(_with_files(_read_config(Path(config)), Path(config).parent)).changes() if config else {}
     given = {name: value for name, value in options.items() if value is not None}
+    merged = {}
+    if config:
+        kind = {"kind": given.get("kind")}
+        spec = Spec.of(_with_files(_read_config(Path(config)), Path(config).parent) | kind)
+        merged = replace(spec, tuned=()).changes() | dict.fromkeys(spec.tuned, "cv")
     return Spec.of(merged | _with_files(given, Path()))
 
 
@@ -40,6 +45,10 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _with_files(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if any(options.get(name) is not None for name in ("formula", "where", "define")):
+        from gradmesh.inputs.trees import with_trees
+
+        options = with_trees(options)
     return _with_model(_with_graph(options, folder), folder)
 
 
@@ -58,6 +67,17 @@ def _with_model(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     name = NamedModel(name_of(given))
     name.numbers = numbers_of(given)
     return options | {"init": name}
+
+
+def model_option(model: Any) -> dict[str, Any]:
+    """A model file or a result, as the option that `evaluate` sends to the sites."""
+    from gradmesh_core.jobs.outcome import strict_json
+    from gradmesh_core.jobs.result import Result
+
+    result = Result.load(model) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(result, Result) or result.model is None:
+        raise InputError("the model must be that of a fit to a table: its file, or in Python its result")
+    return {"model": strict_json(result.model.to_record())}
 
 
 def _with_graph(options: dict[str, Any], folder: Path) -> dict[str, Any]:

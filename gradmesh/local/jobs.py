@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,8 +30,8 @@ def run_on_agents(
     progress: bool = False,
     callback: Callback | None = None,
     preload: Sequence[str] = (),
-) -> "Result":
-    """Start an agent for each shard, and give the job's result, whatever its status.
+) -> Any:
+    """Start an agent for each shard, and give the job's Result or Findings, whatever its status.
 
     The caller makes the federation before importing this module, so that its processes load their
     libraries while this one loads NumPy. `dashboard` is the HOST:PORT at which to serve one. `preload`

@@ -22,7 +22,6 @@ from gradmesh_core.wording import Message, listed
 
 if TYPE_CHECKING:
     from gradmesh.remote.connection import OnStatus
-    from gradmesh_core.jobs.result import Result
 
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 CERTIFICATE_DAYS = 365
@@ -106,7 +105,9 @@ class LocalFederation:
             self.dashboard = f"{access.front_page(http, ports['http_port'])}?token={token}"
         self.connection = self._stack.enter_context(Connection(identity, f"127.0.0.1:{ports['port']}"))
 
-    def run(self, spec: Spec, watch: "OnStatus | None" = None) -> "Result":
+    def run(self, spec: Spec, watch: "OnStatus | None" = None) -> Any:
+        """The job's Result or Findings."""
+
         def on_status(status: Any) -> None:
             # The wait outlasts any outage, so only the supervisor can tell that a process will not return.
             if select.select([self._reports], [], [], 0)[0]:

@@ -25,6 +25,7 @@ def in_words(spec: Spec, columns: Sequence[str]) -> dict[str, Any]:
     The sentences are a summary. `options` is made from the Spec's own fields, so no option can be missing.
     """
     about = {item.name: item.metadata.get("help", "") for item in fields(spec)}
+    shown = spec.shown()
     method, gossips = _method(spec)
     gossip = (
         ". In every round, its parameters and gradients go, masked, into the average that its neighbours take"
@@ -34,7 +35,7 @@ def in_words(spec: Spec, columns: Sequence[str]) -> dict[str, Any]:
         "columns": _columns(spec, columns),
         "method": method,
         "leaves": ALWAYS_LEAVES + gossip * gossips,
-        "options": [_option(name, value, about[name]) for name, value in spec.changes().items()],
+        "options": [_option(name, shown[name], about[name]) for name in (*spec.changes(), *spec.tuned)],
     }
 
 

@@ -1,12 +1,13 @@
 """A result as text for a person to read."""
 
-from gradmesh.present.text import table
+from gradmesh.present.sheets import flow_text
+from gradmesh.present.text import paragraph, table
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.jobs.coefficients import largest_coefficients
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.methods.measures import VALIDATION
-from gradmesh_core.wording import listed, option, printable, rows_of
+from gradmesh_core.wording import listed, option, rows_of
 
 SHOWN = 60  # coefficients; past this, only the largest
 SHOWN_LEVELS = 20  # classes, and reference levels
@@ -51,12 +52,9 @@ def summary(result: Result) -> str:
         scores = {name.removeprefix(VALIDATION): value for name, value in best.items() if name != "iteration"}
         closing.append(f"validation: {named_numbers(scores)}")
     closing += [f"note: {note}" for note in result.notes]
-    parts = [_paragraph(warnings), _paragraph(lines), _coefficient_table(result), _paragraph(closing)]
+    flow = flow_text(result.flow) if result.job.get("options", {}).get("where") else ""
+    parts = [paragraph(warnings), paragraph(lines), flow, _coefficient_table(result), paragraph(closing)]
     return "\n\n".join(filter(None, parts))
-
-
-def _paragraph(lines: list[str]) -> str:
-    return "\n".join(map(printable, lines))
 
 
 def _facts(result: Result) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Text for a terminal: tables, and lines on standard error."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gradmesh_core.wording import printable
 
@@ -9,6 +9,10 @@ from gradmesh_core.wording import printable
 def say(text: str) -> None:
     """Print to standard error, which leaves standard output to the result."""
     print(text, file=sys.stderr, flush=True)
+
+
+def paragraph(lines: Iterable[str]) -> str:
+    return "\n".join(map(printable, lines))
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:

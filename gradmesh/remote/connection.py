@@ -22,7 +22,7 @@ from gradmesh_proto.v1 import operator_pb2 as pb
 from gradmesh_proto.v1.operator_pb2_grpc import OperatorServiceStub
 
 if TYPE_CHECKING:
-    from gradmesh_core.jobs.result import Result
+    from gradmesh_core.jobs.any_result import AnyResult
 
 Code = grpc.StatusCode
 OnStatus = Callable[[pb.JobStatus], None]
@@ -101,7 +101,7 @@ class Connection:
     def resume(self, job: str) -> None:
         self.ask(self.stub.Resume, pb.ResumeRequest(job=job))
 
-    def wait(self, job: str, watch: OnStatus | None = None, *, can_resume: bool = True) -> "Result":
+    def wait(self, job: str, watch: OnStatus | None = None, *, can_resume: bool = True) -> "AnyResult":
         """The job's result, once it ends; its error if it has none. It outlasts any outage.
 
         `can_resume` is false if the federation ends with this job, so that no error advises resuming it.
@@ -138,12 +138,12 @@ class Connection:
                         raise
                 self._sleep(PAUSE)
 
-    def _result(self, job: str) -> "Result":
-        from gradmesh_core.jobs.result import Result
+    def _result(self, job: str) -> "AnyResult":
+        from gradmesh_core.jobs import any_result
         from gradmesh_proto import codec
 
         pieces = self.stub.GetResult(pb.GetResultRequest(job=job))
-        return Result.from_record(codec.unpack(b"".join(response.piece for response in pieces)))
+        return any_result.from_record(codec.unpack(b"".join(response.piece for response in pieces)))
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:

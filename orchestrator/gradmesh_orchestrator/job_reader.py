@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from gradmesh_core.jobs import any_result
 from gradmesh_core.jobs.coefficients import largest_coefficients
 from gradmesh_core.jobs.network_of import network_of
 from gradmesh_core.jobs.result import Result
@@ -21,7 +22,9 @@ from gradmesh_proto import codec
 COEFFICIENTS = 200  # past this, only the largest
 
 
-def summary(result: Result) -> dict[str, Any]:
+def summary(result: any_result.AnyResult) -> dict[str, Any]:
+    if not isinstance(result, Result):
+        return result.to_json()
     found = result.to_json(named=False)
     found["gossiped"] = result.gossiped
     trace = result.trace
@@ -48,7 +51,7 @@ def graph(job: Job) -> dict[str, Any]:
 def page(store: Store, job_id: str, name: str) -> bytes:
     if name == "graph" and (job := store.job(job_id)):
         return json.dumps(graph(job)).encode()
-    result = Result.from_record(codec.unpack(b"".join(store.result(job_id))))
+    result = any_result.from_record(codec.unpack(b"".join(store.result(job_id))))
     return result.to_file() if name == "model" else json.dumps(summary(result)).encode()
 
 

@@ -7,9 +7,10 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from gradmesh_core.jobs import any_result
 from gradmesh_core.jobs.choice import topology_changes
 from gradmesh_core.jobs.network_of import mesh_on_agents, network_of
-from gradmesh_core.jobs.result import SUCCESS, Result
+from gradmesh_core.jobs.result import SUCCESS
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.measures import COLUMNS, VALIDATION, thinned
 from gradmesh_core.wording import listed
@@ -114,14 +115,14 @@ class Running:
             kept = thinned(np.array([point["iteration"] for point in self.curve]), CURVE_POINTS)
             self.curve = [self.curve[i] for i in kept[:CURVE_POINTS]]
 
-    def add_piece(self, outcome: pb.Outcome) -> Result | None:
+    def add_piece(self, outcome: pb.Outcome) -> any_result.AnyResult | None:
         """The root's result, once its last piece is in. Anything malformed raises."""
         self.pieces[outcome.offset // codec.PIECE :] = [outcome.result]
         if len(self.pieces[-1]) > codec.PIECE or len(self.pieces) * codec.PIECE > codec.LARGEST:
             raise ValueError("too large")
         if outcome.more:
             return None
-        result = Result.from_record(codec.unpack(b"".join(self.pieces)))
+        result = any_result.from_record(codec.unpack(b"".join(self.pieces)))
         sites = [site["name"] for site in result.sites]
         if sites != self.job.sites or result.status not in (*SUCCESS, "not_converged", "diverged"):
             raise ValueError("another job's result")

@@ -4,7 +4,7 @@ from gradmesh_core.data.codings import holds_answers
 from gradmesh_core.data.describe import check_levels
 from gradmesh_core.data.faults import column_fault, match_columns, name_of, number_fault, sites_with
 from gradmesh_core.data.identifiers import is_identifier, refuse_row_numbers
-from gradmesh_core.data.labels import Matching, twins, united
+from gradmesh_core.data.labels import Matching, is_word, label_named, twins, united
 from gradmesh_core.data.messages import AgreedColumn, AtSites, ColumnDescription, Description, Layout
 from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.suspicions import column_warnings, job_warnings
@@ -38,6 +38,8 @@ def agree(plan: DataPlan, names: list[str], descriptions: list[Description]) -> 
         cells=descriptions[0].cells,
         dealt=all(site.dealt for site in descriptions),
         rows=[site.rows for site in descriptions],
+        unlabelled=sum(site.unlabelled for site in descriptions),
+        held_out=sum(site.held_out for site in descriptions),
         min_count=max(site.min_count for site in descriptions),
         site_min_count=max(site.site_min_count for site in descriptions),
         notes=notes,
@@ -73,7 +75,7 @@ def _columns(
             notes.append(f"column {name} left out: it is an identifier; " + option("as_is") + " keeps it")
             continue
         _refuse_faults(plan, column, sites)
-        agreed.append(_agreed(column, dealt))
+        agreed.append(_agreed(column, dealt, plan.named_levels(name)))
         levels = agreed[-1].levels
         notes += [f"column {name} has both {a!r} and {b!r}, kept apart" for a, b in twins(levels or [])[:3]]
         is_unused = levels == [] or len(sites_with(column, "empty")) == len(sites)
@@ -90,7 +92,8 @@ def _refuse_faults(plan: DataPlan, column: AtSites, sites: dict[str, Description
         raise InputError(fault)
 
 
-def _agreed(column: AtSites, dealt: bool) -> AgreedColumn:
+def _agreed(column: AtSites, dealt: bool, named: list[str]) -> AgreedColumn:
+    """`named` are the levels that the job names, which no one site need have often."""
     name = name_of(column)
     spellings = [level for described in column.values() for level in described.levels]
     twinned = {level for described in column.values() for level in described.twinned}
@@ -98,6 +101,10 @@ def _agreed(column: AtSites, dealt: bool) -> AgreedColumn:
         twinned |= {level for a, b in twins(spellings) if label_key(a) == label_key(b) for level in (a, b)}
     matching: Matching = "answers" if holds_answers(column) else "spelled"
     levels = united(spellings, twinned, matching)
+    if new := [level for level in named if label_named(level, levels, matching) is None]:
+        levels = united(
+            [*levels, *new], {*twinned, *(level for level in new if not is_word(level))}, matching
+        )
     check_levels(name, levels)
     constant = len(levels) == 1 and all(described.distinct <= 1 for described in column.values())
     return AgreedColumn(name, levels if sites_with(column, "text") else None, matching, constant)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.columns import labels_of
-from gradmesh_core.data.encoding import Feature
+from gradmesh_core.data.features import Feature
 from gradmesh_core.data.labels import Matching, positions
 from gradmesh_core.data.messages import Layout
 from gradmesh_core.data.shard import Shard

@@ -43,6 +43,7 @@ def describe(shard: Shard, plan: DataPlan) -> Description:
     return Description(
         rows=table.rows,
         unlabelled=shard.unlabelled,
+        held_out=shard.holdout.rows if shard.holdout else 0,
         min_count=plan.min_count,
         site_min_count=plan.site_min_count,
         target=_target(shard, plan),

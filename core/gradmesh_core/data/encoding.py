@@ -7,66 +7,18 @@ from typing import Any
 import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
-from gradmesh_core.data.columns import is_sparse, labels_of, refuse_flaw, require
-from gradmesh_core.data.labels import RARE, Matching, positions
-from gradmesh_core.data.table import Table, Text
+from gradmesh_core.data.columns import is_sparse, labels_of
+from gradmesh_core.data.derivation import Derivation
+from gradmesh_core.data.features import Feature
+from gradmesh_core.data.labels import Matching, positions
+from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
+from gradmesh_core.expressions.tree import to_plain
 from gradmesh_core.families import family_named
-from gradmesh_core.wording import listed
+from gradmesh_core.protocol.records import as_record
 
 INTERCEPT = "(intercept)"
-FEW_LEVELS = 4
 CHUNK = 1 << 17  # cells worked on at once, so that temporaries stay in the cache
-
-
-@dataclass(frozen=True)
-class Feature:
-    """A named column. Numbers give one column of the design; labels give one for each of `levels`."""
-
-    name: str
-    fill: float = 0.0  # stands in for a missing number
-    levels: list[str] | None = None
-    baselines: list[str] = field(default_factory=list)  # the known levels that have no column
-    other: int = -1  # the position in `levels` for an unknown label, or −1 for none
-    missing: int = -1  # likewise for a missing one
-    matching: Matching = "loose"  # as in a model file of version 1, which does not say
-
-    @property
-    def names(self) -> list[str]:
-        return [self.name] if self.levels is None else [f"{self.name}={level}" for level in self.levels]
-
-    def values(self, table: Table) -> Array:
-        """Numbers with NaN where missing, or positions in `levels` (any other number: no level)."""
-        if self.levels is not None:
-            known = [*self.levels, *self.baselines]
-            return positions(labels_of(table, self.name), known, self.other, self.missing, self.matching)
-        column = require(table, self.name)
-        refuse_flaw(self.name, column)
-        if not isinstance(column, Text):
-            return column
-        numbers = positions(column, ["0", "1"] if self.matching == "answers" else [], -2, -1, self.matching)
-        if (numbers == -2).any():
-            raise InputError(f"column {self.name} holds text, but the model was fitted to numbers")
-        return np.where(numbers < 0, np.nan, numbers)
-
-    def check_coding(self, table: Table) -> None:
-        """Training met all of this column's few values, so rows with only others must code it differently."""
-        known = [*(self.levels or ()), *self.baselines]
-        if self.levels is None or RARE in known or len(known) > FEW_LEVELS:
-            return
-        column = labels_of(table, self.name)
-        if len(column.values) > 1 and (positions(column, known, -1, -1, self.matching) < 0).all():
-            fault = f"column {self.name} has none of the model's values ({listed(known)})"
-            raise InputError(fault + "; code it as the training rows did")
-
-    def sparse(self, values: Array) -> Matrix:
-        """Its columns of the design, from its `values`."""
-        from scipy.sparse import csr_array
-
-        if self.levels is None:
-            return csr_array(np.where(np.isnan(values), self.fill, values)[:, None])
-        rows = np.flatnonzero((values >= 0) & (values < len(self.levels)))
-        return csr_array((np.ones(len(rows)), (rows, values[rows])), shape=(len(values), len(self.levels)))
 
 
 @dataclass(frozen=True)
@@ -85,6 +37,7 @@ class Encoding:
     cells: int = 0  # in a row of the sites' files, if they had no header
     matching: Matching = "loose"  # of the labels
     na: list[str] = field(default_factory=list)  # the job's codes for a missing cell
+    derivation: Derivation = Derivation()  # how a file's table becomes the one that the rest is about
 
     @property
     def columns(self) -> int:
@@ -97,6 +50,17 @@ class Encoding:
     def names(self) -> list[str]:
         named = [name for feature in self.features for name in feature.names]
         return [*[INTERCEPT] * self.intercept, *named, *map(str, (self.kept + 1).tolist())]
+
+    def terms(self) -> dict[str, list[int]]:
+        """The design's columns that belong together, such as a column's levels or a spline's pieces."""
+        position = {name: j for j, name in enumerate(self.names())}
+        groups = {feature.name: feature.names for feature in self.features}
+        if terms := self.derivation.terms:
+            groups = {
+                term.name: groups.get(term.name, []) if term.is_a_column else term.names() for term in terms
+            }
+        kept = {name: [position[own] for own in names if own in position] for name, names in groups.items()}
+        return {name: positions for name, positions in kept.items() if positions}
 
     def without(self, unwanted: Array) -> "Encoding":
         """Leave out the design's columns where `unwanted` is true."""
@@ -194,7 +158,8 @@ class Encoding:
         return matrix
 
     def to_record(self) -> dict[str, Any]:
-        return {**vars(self), "features": [asdict(feature) for feature in self.features]}
+        features = [asdict(feature) for feature in self.features]
+        return {**vars(self), "features": features, "derivation": to_plain(self.derivation)}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Encoding":
@@ -203,7 +168,8 @@ class Encoding:
             "kept": np.asarray(record["kept"], dtype=np.int32),
             "fills": np.asarray(record["fills"], float),
         }
-        return cls(**{**record, "features": features, **arrays})
+        derivation = as_record(record.get("derivation", {}), Derivation)
+        return cls(**{**record, "features": features, "derivation": derivation, **arrays})
 
 
 def _without_levels(feature: Feature, levels: list[str], gone: list[bool]) -> Feature:

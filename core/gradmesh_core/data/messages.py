@@ -60,6 +60,7 @@ class Description(Struct, frozen=True):
 
     rows: int  # that it may train on
     unlabelled: int  # rows left out for having no target
+    held_out: int
     min_count: int
     site_min_count: int
     target: TargetDescription
@@ -91,6 +92,8 @@ class Layout(Struct, frozen=True):
     cells: int
     dealt: bool  # whether every site's table is
     rows: list[int]  # at each site
+    unlabelled: int  # at all sites
+    held_out: int  # likewise
     min_count: int  # the largest of any site
     site_min_count: int  # likewise
     notes: list[str]

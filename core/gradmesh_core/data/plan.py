@@ -1,9 +1,11 @@
 """The part of a job's plan that says what a site does with its table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from gradmesh_core.data.columns import is_among
+from gradmesh_core.data.table import key
 from gradmesh_core.families import family_named
 
 
@@ -15,6 +17,7 @@ class DataPlan:
     drop: tuple[str, ...]
     categorical: tuple[str, ...]
     baseline: Mapping[str, str]
+    levels: Mapping[str, Sequence[str]]  # by column, those that the job names
     na: tuple[str, ...]  # codes for a missing cell, as CODE or COLUMN=CODE
     as_is: tuple[str, ...]
     mentioned: tuple[str, ...]  # every column that the job names
@@ -27,6 +30,8 @@ class DataPlan:
     min_count: int  # rows that a value needs here before it may leave: the job's or the site's, if larger
     job_min_count: int
     site_min_count: int  # the site's own, which also binds the rows fitted and each class
+    # A formula with products or curves is set up twice: first its factors, and then the columns made of them.
+    stage: Literal["only", "factors", "columns"] = "only"
 
     @property
     def numeric_target(self) -> bool:
@@ -38,6 +43,9 @@ class DataPlan:
         if self.missing != "auto":
             return self.missing == "drop"
         return self.classifier_has_errors if family_named(family).classifies else self.regression_has_errors
+
+    def named_levels(self, column: str) -> list[str]:
+        return [level for name in self.levels if key(name) == key(column) for level in self.levels[name]]
 
     def doubts(self, column: str) -> bool:
         """Whether set-up looks for faults in this column, which it does unless the job vouches for it."""

@@ -4,7 +4,8 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.counts import ColumnCounts, Counts
-from gradmesh_core.data.encoding import Encoding, Feature
+from gradmesh_core.data.encoding import Encoding
+from gradmesh_core.data.features import Feature
 from gradmesh_core.data.labels import MISSING, RARE, label_named
 from gradmesh_core.data.messages import AgreedColumn, Layout, Selection
 from gradmesh_core.data.plan import DataPlan
@@ -158,7 +159,10 @@ def _merge_levels(
     named = column.levels or []
     filled = counts.named.sum() + counts.other
     sizes = {level: n for level, n in zip(named, counts.named.tolist(), strict=True) if n >= min_count}
-    first = next(iter(sizes))
+    asked_for = {level: label_named(level, list(sizes), column.matching) for level in plan.named_levels(name)}
+    if too_rare := [level for level, found in asked_for.items() if found is None]:
+        notes.append(f"column {name}: under {rows_of(min_count)} in all have the level {listed(too_rare)}")
+    first = next(filter(None, [*asked_for.values(), *sizes]))
     commonest = max(sizes, key=sizes.__getitem__)
     merged_into = {}
     for level, size in ((RARE, filled - sum(sizes.values())), (MISSING, counts.missing)):

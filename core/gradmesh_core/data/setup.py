@@ -41,6 +41,7 @@ class Agreement:
     imputed: bool = False  # whether any missing cell was filled in
     class_rows: list[int] = field(default_factory=list)  # as in `Selection`
     site_min_count: int = 1  # as in `Layout`
+    protected: int = 0  # rows that the sites' rules left out
 
     def without(self, unwanted: Array, why: str) -> "Agreement":
         """Leave out the columns where `unwanted` is true, and say why."""

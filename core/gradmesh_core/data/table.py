@@ -63,6 +63,8 @@ class Table:
     # parts cannot code a column differently; and how many numbers the target had before, as far as counted.
     dealt: bool = False
     uncut_target_values: int = 0
+    # What a job attaches to each row beside its predictors and its target; see `roles.py`.
+    roles: dict[str, Array] = field(default_factory=dict)
 
     def as_labels(self, name: str, column: Array | Text) -> Text:
         """This table's column of that name as labels, spelled as in the file if `read` was told of it."""
@@ -80,7 +82,10 @@ class Table:
         columns = {name: pick(column) for name, column in self.columns.items()}
         matrix = None if self.matrix is None else self.matrix[index]
         spellings = {name: text.take(index) for name, text in self.spellings.items()}
-        return replace(self, rows=len(index), columns=columns, matrix=matrix, spellings=spellings)
+        roles = {name: values[index] for name, values in self.roles.items()}
+        return replace(
+            self, rows=len(index), columns=columns, matrix=matrix, spellings=spellings, roles=roles
+        )
 
 
 def as_number(text: str) -> float | None:

@@ -19,16 +19,14 @@ from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.selection import numbered
 from gradmesh_core.data.setup import Agreement
 from gradmesh_core.data.shard import Shard
-from gradmesh_core.disclosure import differencing
 from gradmesh_core.disclosure.differencing import RowMemory
-from gradmesh_core.disclosure.fingerprints import secret_choice, seed_of
+from gradmesh_core.disclosure.fingerprints import seed_of
 from gradmesh_core.disclosure.groups import find_small_groups
+from gradmesh_core.disclosure.leaving_out import MAX_PASSES, loss_warnings, padding_needed, staying
 from gradmesh_core.disclosure.leverage import Screened, find_lone_rows
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.protocol.requests import Routine, Sum
-from gradmesh_core.wording import listed, option, rows_of
-
-MAX_PASSES = 12
+from gradmesh_core.wording import listed, option
 
 
 @dataclass
@@ -54,8 +52,9 @@ class GuardedSetUp:
             first = yield from self._find_gaps(layout)
             layout = keep_complete_rows(self.plan, self.shards, layout, first)
         usable = (yield from self._rows_at_each_site()) if first and first.gaps else layout.rows
-        for _ in range(MAX_PASSES):
-            if not (yield from self._differs_enough(k)):
+        for passes in range(MAX_PASSES):
+            is_compared = self.plan.stage == "columns" and not passes
+            if not (is_compared or (yield from self._differs_enough(k))):
                 continue
             selection = yield from count_again(self.plan, self.names, self.shards, layout, first, usable)
             tables = [shard.train for shard in self.shards.values()]
@@ -66,6 +65,8 @@ class GuardedSetUp:
                 continue
             selection = _without_matrix_columns(selection, found.matrix)
             agreed = yield from setup.measure(self.plan, self.names, self.shards, layout, selection)
+            if self.plan.stage == "factors":  # no product of two columns is summed over these
+                return self._with_warning(agreed, usable)
             lone = yield from find_lone_rows(self._screened(), agreed, self.check_model(agreed))
             if (yield Sum(np.array([float(any(map(len, lone)))]))):
                 self._leave_out(lone, k, "one was an outlier, or alone in a combination of columns")
@@ -91,28 +92,10 @@ class GuardedSetUp:
 
     def _differs_enough(self, k: int) -> Routine[bool]:
         """From the rows of every earlier job. If not, and the job may pad, a few more are left out."""
-        if not self.memories:
-            return True
-        in_use = self._in_use()
-        compared = yield from differencing.compare(self.memories, in_use, k)
-        if not compared.too_close:
-            for memory, rows in zip(self.memories, in_use, strict=True) if not compared.repeats else ():
-                memory.remember(rows)
-            return True
-        earlier = compared.too_close[-1].job
-        if not self.pad:
-            raise InputError(
-                f"this job's rows differ by only a few from those of job {earlier}, so the two would "
-                "subtract to those rows; give " + option("pad") + " to let the sites leave out a few more"
-            )
-        extra = [
-            secret_choice(rows, k, self.secret, rows)
-            if differencing.differs_by_few(memory, rows, compared, k)
-            else rows[:0]
-            for memory, rows in zip(self.memories, in_use, strict=True)
-        ]
-        self._leave_out(extra, k, f"the rest were too like those of job {earlier}")
-        return False
+        padding = yield from padding_needed(self.memories, self._in_use(), k, self.secret, self.pad)
+        if padding:
+            self._leave_out(padding.positions, k, padding.cause)
+        return padding is None
 
     def _screened(self) -> list[Screened]:
         return [
@@ -127,30 +110,15 @@ class GuardedSetUp:
         if cause not in self.causes:
             self.causes.append(cause)
         for name, positions, rows in zip(self.shards, exposed, self._in_use(), strict=True):
-            if not len(positions):
-                continue
-            stays = np.ones(len(rows), dtype=bool)
-            stays[positions] = False
-            padding = max(k - int(np.count_nonzero(~stays)), 0)
-            stays[np.flatnonzero(stays)[secret_choice(rows[stays], padding, self.secret, rows)]] = False
-            with at_site(name):
-                if np.count_nonzero(stays) < k:
-                    raise InputError(
-                        f"under {k} of its rows would stay, once those that could be read go ({cause}); "
-                        + option("drop")
-                        + " some columns, or leave the site out"
-                    )
-            self.shards[name] = self.shards[name].keeping(stays)
+            if len(positions):
+                with at_site(name):
+                    stays = staying(positions, rows, k, self.secret, cause)
+                self.shards[name] = self.shards[name].keeping(stays)
 
     def _with_warning(self, agreed: Agreement, usable: list[int]) -> Agreement:
         lost = {name: before - now for name, before, now in zip(self.names, usable, agreed.rows, strict=True)}
-        if not any(lost.values()):
-            return agreed
-        where = listed([f"{name}: {rows:,}" for name, rows in lost.items() if rows], 20)
-        warning = (
-            f"the sites' rules left out {rows_of(sum(lost.values()))} ({where}), so that none can be read: "
-        )
-        return replace(agreed, warnings=[warning + "; ".join(self.causes), *agreed.warnings])
+        warnings = [*loss_warnings(lost, self.causes), *agreed.warnings]
+        return replace(agreed, warnings=warnings, protected=sum(lost.values()))
 
 
 def _without_matrix_columns(selection: Selection, positions: Array) -> Selection:

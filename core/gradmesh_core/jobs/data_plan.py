@@ -1,38 +1,72 @@
 """The part of a job's plan that is made before any data is seen."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from gradmesh_core.data.missing_codes import codes_by_column
+from gradmesh_core.data.narrowing import Criteria
 from gradmesh_core.data.plan import DataPlan
+from gradmesh_core.data.roles import Roles
+from gradmesh_core.data.table import key
+from gradmesh_core.expressions.formula import column_name
+from gradmesh_core.expressions.tree import Definition, conditions, labels_sought
 from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.jobs.spec import Spec
 
 
 def reading(spec: Spec) -> dict[str, Any]:
     """The keywords of `read` for this job, but for `named`, which a site's rules may withhold."""
+    formula = spec.terms()
+    compared = [column for column, _ in labels_sought(*spec.expressions())]
+    compared += [factor.column for factor in formula.factors if factor.kind == "C"] if formula else []
     return {
-        "labels": (*spec.categorical, *spec.baseline),
-        "target": spec.target,
+        "labels": (*spec.categorical, *spec.baseline, *spec.levels, *compared, *filter(None, [spec.cluster])),
+        "target": target_of(spec),
         "na": codes_by_column(spec.na),
     }
+
+
+def target_of(spec: Spec) -> str | None:
+    formula = spec.terms()
+    return column_name(formula.target) if formula and formula.target else spec.target or spec.event
+
+
+def roles_of(spec: Spec) -> Roles:
+    return Roles(spec.exposure, spec.offset, spec.case_weights, spec.time, spec.cluster)
+
+
+def criteria_of(spec: Spec, policy: Policy, needed: Sequence[str], more: Sequence[Definition]) -> Criteria:
+    condition = spec.condition()
+    roles = roles_of(spec)
+    return Criteria(
+        definitions=[*spec.definitions(), *more],
+        conditions=conditions(condition) if condition else [],
+        needed=list({key(name): name for name in (*roles.columns, *needed)}.values()),
+        roles=roles,
+        as_is=spec.as_is,
+        screens_needed=spec.kind not in ("fit", "describe"),
+        min_count=max(spec.min_count, policy.min_count),
+        site_min_count=policy.min_count,
+    )
 
 
 def data_plan(spec: Spec, policy: Policy) -> DataPlan:
     family = "logistic" if spec.positive else spec.family
     is_plain = not (spec.hidden or spec.l1 or spec.nonconvex)
     return DataPlan(
-        target=spec.target,
+        target=target_of(spec),
         family=None if family == "auto" else family,
         positive=spec.positive,
-        drop=spec.drop,
-        categorical=spec.categorical,
+        drop=(*spec.drop, *roles_of(spec).columns),
+        categorical=(*spec.categorical, *spec.levels),
         baseline=spec.baseline,
+        levels=spec.levels,
         na=spec.na,
         as_is=spec.as_is,
-        mentioned=spec.mentioned(),
+        mentioned=spec.model_columns(),
         missing=spec.missing,
         regression_has_errors=is_plain and not spec.l2,
-        classifier_has_errors=is_plain and spec.l2 == 0,
+        classifier_has_errors=is_plain and (spec.l2 == 0 or bool(spec.formula and spec.l2 is None)),
         holdout=spec.holdout,
         intercept=spec.intercept,
         seed=spec.seed,

@@ -105,6 +105,7 @@ def _result(job: Job, plan: Plan, trained: GossipState | SolverState | NetworkSt
         history=job.state.trace,
         job={"version": VERSION, "options": resolved_options(job, plan)},
         default_penalty=job.spec.l2 is None and problem.l2 > 0,
+        flow=problem.flow,
         class_rows=problem.class_rows,
         validation=trained.validation if isinstance(trained, NetworkState) else [],
     )
@@ -141,7 +142,13 @@ def _assess(job: Job, problem: Problem, trained: Trained, result: Result) -> Rou
     if inference and problem.imputed:
         result.notes.append("no standard errors: they would be wrong, as missing cells were imputed")
     elif inference:
-        result = replace(result, std_errors=inference.std_errors, statistics=inference.statistics)
+        result = replace(
+            result,
+            std_errors=np.sqrt(np.diag(inference.covariance)),
+            covariance=inference.covariance,
+            statistics=inference.statistics,
+            rows_mark=inference.rows_mark,
+        )
         result.warnings.extend(inference.warnings)
     if job.spec.holdout:
         result = replace(result, holdout=(yield from score_holdout(problem, f, x)))

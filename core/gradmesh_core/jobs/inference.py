@@ -15,14 +15,17 @@ from gradmesh_core.protocol.requests import Routine, Sum
 
 
 class Inference(Struct, tag=True, frozen=True):
-    std_errors: Array
+    covariance: Array  # of the coefficients, on the columns' own scales
+    rows_mark: int  # the same for two fits if their rows and targets are
     statistics: dict[str, Any]
     warnings: list[str]
     distance: float  # from the optimum: the relative size of Newton's step
     may_be_separated: bool
 
 
-def infer(f: LinearModel, x: Array, encoding: Encoding, rows: list[int]) -> Routine[Inference]:
+def infer(
+    f: LinearModel, x: Array, encoding: Encoding, rows: list[int], rows_mark: float
+) -> Routine[Inference]:
     assert f.rows is not None
     values, gradients = f.loss(np.broadcast_to(x, (len(f.rows), len(x))))
     constants = np.array([f.family.constants(f.design.y)])
@@ -31,12 +34,21 @@ def infer(f: LinearModel, x: Array, encoding: Encoding, rows: list[int]) -> Rout
     sizes = f.sizes  # a masked sum has a fixed step, so its terms are standardised
     hessian = triangle(f.hessian(x) / sizes / sizes[:, None])
     return (
-        yield Sum(values, gradients / sizes, hessian, *constants.T, *pearson, then=summarise, reply=Inference)
+        yield Sum(
+            values,
+            gradients / sizes,
+            hessian,
+            np.array([rows_mark]),
+            *constants.T,
+            *pearson,
+            then=summarise,
+            reply=Inference,
+        )
     )
 
 
 def _summarise(f: LinearModel, x: Array, encoding: Encoding, n: int, rows: int, *totals: Array) -> Inference:
-    loss, gradient, packed, perfect, omitted, *pearson = totals
+    loss, gradient, packed, rows_mark, perfect, omitted, *pearson = totals
     hessian = f.penalised_hessian(square(packed) / n)
     c, p = f.scores.shapes[0]
     free = p * max(c - 1, 1)
@@ -60,7 +72,8 @@ def _summarise(f: LinearModel, x: Array, encoding: Encoding, n: int, rows: int, 
     # Far along a direction of separation, the step is lost with the curvature.
     flat = not np.diag(hessian).min() > 0 or np.abs(inverse).max() * FLAT * f.scale > 1
     return Inference(
-        std_errors=np.sqrt(np.diag(covariance)),
+        covariance=covariance,
+        rows_mark=round(float(rows_mark)) % 2**40,
         statistics=statistics,
         warnings=f.family.overdispersion(encoding.target, float(pearson[0]), rows - free) if pearson else [],
         distance=f.relative_error(step / f.sizes, x, float(loss) / n),

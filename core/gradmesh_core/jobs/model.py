@@ -1,6 +1,6 @@
 """A fitted model: weights on the columns' own scales, and the encoding that goes with them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,16 +64,29 @@ class Model:
     def reading(self) -> dict[str, Any]:
         """The keywords of `read` for rows to predict, each of which gets an answer."""
         encoding = self.encoding
+        derivation = encoding.derivation
         labels = [feature.name for feature in encoding.features if feature.levels is not None]
+        labels += derivation.labelled()
+        _, sources = derivation.needed_for([encoding.target, *derivation.predictors(self._features)])
         return {
-            "named": [encoding.target, *(feature.name for feature in encoding.features)],
+            "named": [*sources, *derivation.roles.columns],
             "labels": [*labels, encoding.target] if encoding.labels else labels,
             "na": codes_by_column(encoding.na),
             "keep_totals": True,
         }
 
-    def scores(self, table: Table) -> Array:
-        """The scores of each row, (c, m)."""
+    @property
+    def _features(self) -> list[str]:
+        return [feature.name for feature in self.encoding.features]
+
+    def has_target(self, table: Table) -> bool:
+        """Whether a table as read has the target, or what it is made of."""
+        return self.encoding.derivation.has(table, self.encoding.target)
+
+    def derived(
+        self, table: Table, more: Sequence[str] = (), site: str | None = None, min_count: int = 1
+    ) -> Table:
+        """From a table as read, the one that `scores` takes. It keeps `more`, such as the target."""
         cells = unnamed_cells(table)
         trained = self.encoding.cells
         # With no header, only a target that came last can be left out and shift no other column.
@@ -82,6 +95,10 @@ class Model:
                 f"it has {cells} columns and no header, but the model's files had {trained}; "
                 "keep every column in its place, empty if need be"
             )
+        return self.encoding.derivation.applied(table, self._features, list(more), site, min_count)
+
+    def scores(self, table: Table) -> Array:
+        """The scores of each row of a `derived` table, (c, m)."""
         encoding = self.encoding
         for feature in encoding.features:
             feature.check_coding(table)

@@ -9,6 +9,7 @@ import numpy as np
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.encoding import Encoding
+from gradmesh_core.data.flow import Flow
 from gradmesh_core.data.setup import Agreement
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.errors import InputError
@@ -45,6 +46,8 @@ class Problem:
     class_rows: list[int] = field(default_factory=list)  # a classifier's training rows in each class
     min_count: int = 1  # the largest of the sites' own
     l2: float = 0.0  # the ridge penalty as a job would give it, also where it is the default
+    flow: Flow | None = None  # for a model of rows
+    rows_mark: float = 0.0  # the local sites' part; see `Prepared`
 
 
 def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
@@ -52,7 +55,9 @@ def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
     spec = job.spec
     names = job.mesh.names
     if spec.objective is None:
-        return (yield from _model(spec, *(yield from prepare(job, sites))))
+        prepared = yield from prepare(job, sites)
+        problem = yield from _model(spec, prepared.agreed, list(prepared.shards.values()))
+        return replace(problem, flow=prepared.flow, rows_mark=prepared.rows_mark(job.secret))
     f: Objective
     if spec.objective in FUNCTIONS:
         f = FUNCTIONS[spec.objective](job.local_nodes, len(names), spec.dimension, spec.spread)
@@ -114,8 +119,8 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
 
 
 def _l2(spec: Spec, agreed: Agreement) -> float:
-    if spec.l2 is not None:
-        return spec.l2
+    if spec.l2 is not None or spec.formula:
+        return spec.l2 or 0.0
     return 1 / sum(agreed.rows) if agreed.encoding.labels and not (spec.l1 or spec.nonconvex) else 0.0
 
 

@@ -20,8 +20,7 @@ def resolved_options(job: Job, plan: Plan) -> dict[str, Any]:
     """JSON values, without the options that the job has no use for. What adapts as it runs stays `auto`."""
     spec = replace(job.spec, **_model(job, plan), **_method(job.spec, plan), **_network(job))
     idle = idle_options(spec, plan.problem)
-    options = {item.name: getattr(spec, item.name) for item in Spec.options() if item.name not in idle}
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
+    return {name: value for name, value in spec.as_options().items() if name not in idle}
 
 
 def _model(job: Job, plan: Plan) -> dict[str, Any]:
@@ -30,10 +29,10 @@ def _model(job: Job, plan: Plan) -> dict[str, Any]:
     if encoding := problem.encoding:
         data = data_plan(job.spec, job.policy)
         found |= {
-            "target": encoding.target,
+            "target": None if job.spec.formula or job.spec.event else encoding.target,
             "family": encoding.family,
             "positive": job.spec.positive or tuple(encoding.positive),
-            "missing": "drop" if data.complete_rows(encoding.family) else "impute",
+            "missing": "drop" if job.spec.formula or data.complete_rows(encoding.family) else "impute",
             "min_count": data.min_count,
         }
     return found

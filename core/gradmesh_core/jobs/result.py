@@ -1,30 +1,32 @@
 """What a job gives back, and the model file."""
 
 import json
-import math
-from dataclasses import dataclass, field, fields, replace
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any, Self
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Self
 
+import msgspec
 import numpy as np
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.data.flow import Flow
 from gradmesh_core.errors import InputError
-from gradmesh_core.files import atomic
 from gradmesh_core.jobs.choice import may_gossip
+from gradmesh_core.jobs.findings import study_named
 from gradmesh_core.jobs.model import Model
+from gradmesh_core.jobs.outcome import Outcome, strict_json
 from gradmesh_core.methods.measures import COLUMNS, widened
+from gradmesh_core.protocol.records import as_record
 from gradmesh_core.wording import Message
 
 SUCCESS = ("converged", "completed")
-FORMAT = "gradmesh model"
-VERSION = 2
 NAMED_IN_FILE = 100_000  # parameters, past which the model file has them only as an array
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Outcome):
+    FORMAT: ClassVar[str] = "gradmesh model"
+    VERSION: ClassVar[int] = 2
+
     status: str  # converged, completed, not_converged or diverged
     algorithm: str
     reason: str  # why this algorithm
@@ -43,6 +45,7 @@ class Result:
     automatic: bool = False  # whether gradmesh chose the algorithm
     job: dict[str, Any] = field(default_factory=dict)  # its id, date, version and resolved options
     default_penalty: bool = False  # whether gradmesh chose to penalise
+    flow: Flow | None = None  # of the rows, if the model is of a table
     class_rows: list[int] = field(default_factory=list)  # training rows in each of a classifier's classes
     seconds: float = 0.0
     simulated_seconds: float | None = None  # on the links that `latency` and `bandwidth` describe
@@ -51,14 +54,12 @@ class Result:
     point: Array | None = field(default=None, repr=False)  # in place of a model, for other objectives
     buffers: Array | None = field(default=None, repr=False)
     std_errors: Array | None = field(default=None, repr=False)  # in the order of `parameters`
+    covariance: Array | None = field(default=None, repr=False)  # likewise
+    rows_mark: int | None = None  # of a fit with errors: the same for two fits if their rows and targets are
+    cross_validation: Any = field(default=None, repr=False)  # the Content that `evaluate` finds
     statistics: dict[str, float] | None = None
     holdout: dict[str, float] | None = None
     validation: list[dict[str, float]] = field(default_factory=list, repr=False)  # a network's, at each check
-
-    def stamped(self, seconds: float, now: float, job_id: str | None = None) -> Self:
-        """With what a job cannot know of itself: how long it took, when it ended, and its id."""
-        date = datetime.fromtimestamp(now, UTC).isoformat(timespec="seconds")
-        return replace(self, seconds=seconds, job={"id": job_id, "date": date} | self.job)
 
     @property
     def rows(self) -> int:
@@ -131,18 +132,22 @@ class Result:
             found["simulated_seconds"] = self.simulated_seconds
         if self.model and self.class_rows:
             found["class_rows"] = dict(zip(self.model.classes, self.class_rows, strict=True))
-        found = _plain(found)
+        parts = {"flow": self.flow, "cross_validation": self.cross_validation}
+        found |= {key: msgspec.to_builtins(part) for key, part in parts.items() if part}
+        found = strict_json(found)
         if named:
             found["coefficients"] = self.coefficients
             errors = {} if self.std_errors is None else {"std_errors": self.std_errors, **self.tests()}
             found |= {"std_errors": {}} | {
-                key: _plain(self.by_name(values)) for key, values in errors.items()
+                key: strict_json(self.by_name(values)) for key, values in errors.items()
             }
         return found
 
     def to_record(self) -> dict[str, Any]:
         """Arrays and JSON values, for the wire."""
         record = {item.name: getattr(self, item.name) for item in fields(Result)}
+        record["flow"] = msgspec.to_builtins(self.flow)
+        record["cross_validation"] = msgspec.to_builtins(self.cross_validation)
         record["model"] = self.model and self.model.to_record()
         return record | ({"error_parts": Message(self.error).parts} if self.error else {})
 
@@ -150,10 +155,13 @@ class Result:
     def from_record(cls, record: dict[str, Any]) -> Self:
         arrays: dict[str, Any] = {
             key: np.asarray(value, dtype=getattr(value, "dtype", float))
-            for key in ("history", "point", "buffers", "std_errors")
-            if (value := record[key]) is not None
+            for key in ("history", "point", "buffers", "std_errors", "covariance")
+            if (value := record.get(key)) is not None
         }
         arrays["model"] = record["model"] and Model.from_record(record["model"])
+        arrays["flow"] = as_record(record.get("flow"), Flow | None)
+        if scores := record.get("cross_validation"):
+            arrays["cross_validation"] = as_record(scores, study_named("evaluate").CONTENT)
         values = {"automatic": record["reason"] != "it was asked for"} | record | arrays  # version 1 lacks it
         if parts := values.pop("error_parts", None):
             values["error"] = Message.from_parts(parts)
@@ -163,42 +171,7 @@ class Result:
         """The model file: versioned JSON. `record` is what `load` reads; the rest is for people."""
         if self.status not in SUCCESS:
             raise InputError(f"there is no model to save: {self.error}")
-        document = {"format": FORMAT, "version": VERSION}
+        document = {"format": self.FORMAT, "version": self.VERSION}
         document |= self.to_json(named=len(self.parameters) <= NAMED_IN_FILE)
-        document["record"] = _plain(self.to_record())
+        document["record"] = strict_json(self.to_record())
         return json.dumps(document, allow_nan=False).encode()
-
-    def save(self, path: str | Path) -> None:
-        """Write the model file, whole or not at all."""
-        content = self.to_file()
-        with atomic(Path(path)) as file:
-            file.write(content)
-
-    @classmethod
-    def load(cls, path: str | Path) -> Self:
-        try:
-            document = json.loads(Path(path).read_bytes())
-            if document["format"] != FORMAT:
-                raise ValueError("another format")
-            if document["version"] > VERSION:
-                raise InputError(
-                    f"{path} has format version {document['version']}; upgrade gradmesh to read it"
-                )
-            return cls.from_record(document["record"])
-        except OSError as error:
-            raise InputError(f"cannot read the model {path}: {error.strerror}") from error
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is not a gradmesh model file, or it is damaged") from error
-
-
-def _plain(value: Any) -> Any:
-    """Strict JSON values: lists for arrays, and None for what is not finite."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray):
-        return np.ma.masked_invalid(value).tolist()
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,13 +1,15 @@
 """The one typed definition of a job's options, for the command line, TOML files, Python and the wire."""
 
 import difflib
+import reprlib
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import FAMILIES
+from gradmesh_core.jobs import study_options as study
 from gradmesh_core.jobs.link_options import bit_rate, by_site, seconds
 from gradmesh_core.jobs.options import (
     Parser,
@@ -25,6 +27,10 @@ from gradmesh_core.jobs.options import (
 )
 from gradmesh_core.wording import option
 
+if TYPE_CHECKING:
+    from gradmesh_core.expressions.formula import Formula
+    from gradmesh_core.expressions.tree import Definition, Expression
+
 # The groups of options, as `--help` heads them.
 DATA = "data"
 MODEL = "model"
@@ -32,7 +38,26 @@ METHOD = "method"
 NETWORK = "network"
 RUN = "stopping and recovery"
 LOCAL = "sites on this machine"
-KINDS = ("fit",)  # of job; `kinds.py` has what each runs
+EVERY_KIND = (
+    "where",
+    "define",
+    "na",
+    "as_is",
+    "min_count",
+    "pad",
+    "topology",
+    "grace",
+    "nodes",
+    "split",
+    "seed",
+)
+# The kinds of job beside `fit`, and the options that each takes. Each is a module here of the same name.
+STUDIES = {
+    "describe": ("by", "columns", "drop", "categorical", "levels", *EVERY_KIND),
+    "evaluate": EVERY_KIND,
+    "survival": ("time", "event", "positive", "by", "levels", *EVERY_KIND),
+}
+NOT_FOR_FIT = ("by", "columns")
 POSITIVE = number(0, above=True)
 SHARE = number(0, 1.0000001, above=True)
 
@@ -51,6 +76,15 @@ class Spec:
 
     target: str | None = _option(None, text, DATA, "COL",
         "the column to predict: a name, or a 1-based position in a file with no header")
+    formula: dict[str, Any] | None = _option(None, study.formula, DATA, "'Y ~ TERMS'",
+        "in place of --target and all columns, as in 'y ~ bs(age, df=4) + sex*C(cp) + log(chol) + site'")
+    where: dict[str, Any] | None = _option(None, study.expression, DATA, "CONDITION",
+        "use only the rows in which this holds, as in 'age >= 40 and sex == \"F\"'")
+    define: tuple[dict[str, Any], ...] = _option((), study.definitions, DATA, "'NAME = VALUE'",
+        "a new column, as in 'bmi = kg / m**2'")
+    columns: tuple[str, ...] = _option((), several(text), DATA, "A,B",
+        "the columns to describe (default: all)")
+    by: str | None = _option(None, text, DATA, "COL", "report each level of this column apart")
     positive: tuple[str, ...] = _option((), several(text), DATA, "A,B",
         "the labels that count as 1 (default: the later of two); makes the job logistic")
     drop: tuple[str, ...] = _option((), several(text), DATA, "A,B", "columns to leave out")
@@ -58,6 +92,8 @@ class Spec:
         "columns whose numbers are labels")
     baseline: Mapping[str, str] = _option({}, pairs, DATA, "COL=LEVEL",
         "the level that gets no coefficient (default: the first in sorted order)")
+    levels: Mapping[str, list[str]] = _option({}, study.levels, DATA, "COL=A,B",
+        "levels that then need K rows in the federation, and not at one site; the first is the baseline")
     missing: str = _option("auto", choice("auto", "impute", "drop"), DATA, "RULE",
         "drop rows with a missing cell, or impute it (default: drop if the fit has standard errors)")
     na: tuple[str, ...] = _option((), codes, DATA, "V,COL=V",
@@ -73,9 +109,19 @@ class Spec:
 
     family: str = _option("auto", choice("auto", *FAMILIES), MODEL, "NAME",
         f"{', '.join(FAMILIES[:-1])} or {FAMILIES[-1]}")
+    exposure: str | None = _option(None, text, MODEL, "COL",
+        "each row's time at risk, for a model of counts: its log is added to the score")
+    offset: str | None = _option(None, text, MODEL, "COL", "a column that is added to the score")
+    case_weights: str | None = _option(None, text, MODEL, "COL", "how many cases each row stands for")
+    time: str | None = _option(None, text, MODEL, "COL", "the time until the event, or until censoring")
+    event: str | None = _option(None, text, MODEL, "COL", "whether the event happened then")
+    se: str = _option("model", study.errors, MODEL, "KIND",
+        "the standard errors: model, robust (HC0) or cluster:COL")
+    cv: int | str | None = _option(None, word_or(("site",), whole(2, 100)), MODEL, "K|site",
+        "also score the model by K-fold cross-validation, or by leaving out each site in turn")
     l2: float | None = _option(None, number(0), MODEL, "X",
-        "adds (X/2)‖w‖² (default: 1/rows for a classifier with no other penalty, else 0)")
-    l1: float = _option(0.0, number(0), MODEL, "X", "adds X‖w‖₁")
+        "adds (X/2)‖w‖²; cv chooses X (default: 1/rows for a classifier with no formula or other penalty)")
+    l1: float = _option(0.0, number(0), MODEL, "X", "adds X‖w‖₁; cv chooses X")
     nonconvex: float = _option(0.0, number(0), MODEL, "X", "adds X Σ w²/(1+w²)")
     standardize: bool = _option(True, flag, MODEL, "", "leave the columns on their own scales")
     intercept: bool = _option(True, flag, MODEL, "", "fit no intercept")
@@ -158,18 +204,25 @@ class Spec:
         LOCAL, "RULE", "how to cut it: even (the default), random, label, dirichlet:A or column:COL")
 # fmt: on
 
-    kind: str = field(default="fit", metadata={"parse": choice(*KINDS)})  # the command sets it
+    # The command sets these: the kind of job, the model that `evaluate` scores, and penalties given as cv.
+    kind: str = field(default="fit", metadata={"parse": choice("fit", *STUDIES)})
+    model: dict[str, Any] | None = field(default=None, metadata={"parse": study.record})
+    tuned: tuple[str, ...] = field(default=(), metadata={"parse": several(choice("l1", "l2"))})
 
     @classmethod
-    def options(cls) -> "list[Field[Any]]":
-        """The fields that a user may give."""
-        return [item for item in fields(cls) if "group" in item.metadata]
+    def options(cls, kind: str = "fit") -> "list[Field[Any]]":
+        """The fields that a user may give to this kind of job."""
+        given = [item for item in fields(cls) if "group" in item.metadata]
+        if kind in STUDIES:
+            return [item for item in given if item.name in STUDIES[kind]]
+        return [item for item in given if item.name not in NOT_FOR_FIT]
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Spec":
         """Check and convert options. Keys may have dashes or underscores; None keeps the default."""
         known = {item.name: item for item in fields(cls)}
-        parsed = {}
+        parsed: dict[str, Any] = {}
+        tuned = []
         for spelled, value in values.items():
             name = str(spelled).replace("-", "_")
             if name.startswith("no_") and name[3:] in known and isinstance(value, bool):
@@ -182,12 +235,17 @@ class Spec:
             parse = item.metadata["parse"]
             if value is None or (item.default is None and parse is not text and _auto(value)):
                 continue
+            if name in ("l1", "l2") and isinstance(value, str) and value.strip().lower() == "cv":
+                tuned.append(name)
+                continue
             try:
                 parsed[name] = parse(value)
             except (ValueError, TypeError) as error:
-                raise InputError(option(name) + f" takes {error}, not {value!r:.60}") from None
+                raise InputError(option(name) + f" takes {error}, not {_brief(value)}") from None
         if parsed.get("local_steps") == 1 and parsed.get("algorithm") != "fedavg":
             del parsed["local_steps"]  # it is the default, so it asks for no method and is never refused
+        if tuned:
+            parsed["tuned"] = tuple(sorted(tuned))
         spec = cls(**parsed)
         spec.refuse_contradictions()
         return spec
@@ -198,15 +256,71 @@ class Spec:
         values = ((item.name, getattr(self, item.name)) for item in fields(self))
         return {name: value for name, value in values if value != getattr(default, name)}
 
-    def mentioned(self) -> tuple[str, ...]:
-        """The column names that the job mentions, which help a reader find the header."""
-        target = [self.target] if self.target else []
+    def shown(self) -> dict[str, Any]:
+        """Every field as a user would give it: an expression as text, and a tuned penalty as `cv`."""
+        from gradmesh_core.expressions.tree import spelled
+
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        condition = self.condition()
+        terms = self.terms()
+        return values | dict.fromkeys(self.tuned, "cv") | {
+            "formula": terms and terms.spelled(),
+            "where": condition and spelled(condition),
+            "define": tuple(definition.spelled() for definition in self.definitions()),
+        }  # fmt: skip
+
+    def as_options(self) -> dict[str, Any]:
+        """All that this kind of job takes, as JSON values."""
+        shown = self.shown()
+        options = {item.name: shown[item.name] for item in self.options(self.kind)}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
+
+    def condition(self) -> "Expression | None":
+        from gradmesh_core.expressions import tree
+
+        return tree.from_plain(self.where) if self.where else None
+
+    def definitions(self) -> "list[Definition]":
+        from gradmesh_core.expressions import tree
+
+        return tree.from_plain(self.define, list[tree.Definition])
+
+    def terms(self) -> "Formula | None":
+        from gradmesh_core.expressions import formula, tree
+
+        return tree.from_plain(self.formula, formula.Formula) if self.formula else None
+
+    def expressions(self) -> "list[Expression]":
+        """All that the job computes from a row."""
+        found = [definition.value for definition in self.definitions()]
+        terms = self.terms()
+        return [*found, *filter(None, [self.condition()]), *(terms.expressions() if terms else ())]
+
+    @property
+    def cluster(self) -> str | None:
+        return self.se.partition(":")[2] or None
+
+    def model_columns(self) -> tuple[str, ...]:
+        """The columns that the options of a model name, which some site must have."""
         coded = [column for item in self.na if (column := item.rpartition("=")[0].strip())]
         vouched = [column for column in self.as_is if column != "*"]
-        return (*target, *self.drop, *self.categorical, *self.baseline, *coded, *vouched)
+        target = filter(None, [self.target, self.event])
+        return (*target, *self.drop, *self.categorical, *self.baseline, *self.levels, *coded, *vouched)
+
+    def mentioned(self) -> tuple[str, ...]:
+        """All the column names that the job mentions, which help a reader find the header."""
+        from gradmesh_core.expressions.tree import columns_in
+
+        single = [self.by, self.exposure, self.offset, self.case_weights, self.time, self.cluster]
+        return (*self.model_columns(), *self.columns, *filter(None, single), *columns_in(*self.expressions()))
 
     def refuse_contradictions(self) -> None:
-        if self.positive and self.family not in ("auto", "logistic"):
+        taken = {"kind", "tuned" if self.kind == "fit" else "", "model" if self.kind == "evaluate" else ""}
+        for name in self.changes().keys() - taken - {item.name for item in self.options(self.kind)}:
+            raise InputError(option(self.tuned[0] if name == "tuned" else name) + f" is not for {self.kind}")
+        if self.formula:
+            self._refuse_beside_formula()
+        if self.positive and self.family not in ("auto", "logistic", "cox"):
             raise InputError(option("positive") + f" makes the job logistic, not {self.family}")
         if self.epochs and self.iterations:
             raise InputError("give " + option("epochs") + " or " + option("iterations") + ", not both")
@@ -216,6 +330,26 @@ class Spec:
             )
         if self.inner_end == "average" and (self.local_steps or 1) > 1:
             raise InputError(option("inner_end") + " average cannot go with " + option("local_steps"))
+
+    def _refuse_beside_formula(self) -> None:
+        given = self.changes()
+        remedies = {
+            "target": "put the target before its ~",
+            "drop": "only its own columns are used",
+            "categorical": "write C(COLUMN) in it",
+            "intercept": "write - 1 in it",
+        }
+        for name in remedies.keys() & given.keys():
+            clash = option(name, off=name == "intercept") + " cannot go with " + option("formula")
+            raise InputError(clash + f"; {remedies[name]}")
+        if self.missing == "impute":
+            fault = option("formula") + " fits complete rows; "
+            raise InputError(fault + option("define") + " can fill a missing cell")
+
+
+def _brief(value: Any) -> str:
+    """A tree may be too deep to print."""
+    return (reprlib.repr(value) if isinstance(value, dict | list) else repr(value))[:60]
 
 
 def _auto(value: Any) -> bool:

@@ -100,7 +100,7 @@ def _examine(plan: Plan, trained: Trained) -> Routine[None]:
         note = f"no standard errors: they take {limits.HESSIAN_PARAMETERS:,} parameters at most"
         trained.notes += [] if note in trained.notes else [note]
         return
-    trained.inference = yield from infer(f, s.x, problem.encoding, problem.rows)
+    trained.inference = yield from infer(f, s.x, problem.encoding, problem.rows, problem.rows_mark)
     if trained.inference.may_be_separated:
         newton_end = s.x if _uses_hessian(plan) else None
         if separation := (yield from find_separation(f, newton_end, problem.encoding, problem.rows)):

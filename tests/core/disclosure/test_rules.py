@@ -12,7 +12,7 @@ from gradmesh_core.disclosure import few
 from gradmesh_core.disclosure.bins import coarse_bins
 from gradmesh_core.disclosure.differencing import difference
 from gradmesh_core.disclosure.fingerprints import fingerprints
-from gradmesh_core.jobs import preparation
+from gradmesh_core.jobs import set_up
 from gradmesh_core.simulator import drive
 from parties import Parties
 
@@ -48,8 +48,8 @@ def test_fingerprints_count_the_rows_that_differ(form):
 @pytest.mark.parametrize("wide", [False, True])
 def test_in_sparse_data_a_rare_column_goes_and_a_far_cell_takes_its_row(monkeypatch, wide):
     if wide:
-        monkeypatch.setattr(preparation, "NEWTON_SIZE", 0)
-        monkeypatch.setattr(preparation.limits, "HESSIAN_PARAMETERS", 0)
+        monkeypatch.setattr(set_up, "NEWTON_SIZE", 0)
+        monkeypatch.setattr(set_up.limits, "HESSIAN_PARAMETERS", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3, 100, 4)) * (rng.random((3, 100, 4)) < 0.5)
     X[1:, :, 3] = 0

@@ -1,0 +1,31 @@
+"""Tables and findings as text for a person to read."""
+
+from gradmesh.present.text import paragraph, table
+from gradmesh_core.data.flow import Flow
+from gradmesh_core.jobs.exhibits import Sheet
+from gradmesh_core.jobs.findings import Findings
+from gradmesh_core.wording import listed
+
+
+def sheet_text(sheet: Sheet) -> str:
+    body = table([sheet.headings, *sheet.rows], left=sheet.labels)
+    return "\n".join(filter(None, [paragraph([sheet.title]), body, paragraph(sheet.notes)]))
+
+
+def flow_text(flow: Flow | None) -> str:
+    """Empty if no step could leave a row out."""
+    return table(flow.lines()) if flow and flow.exclusions else ""
+
+
+def findings_summary(findings: Findings) -> str:
+    sites = listed([site["name"] for site in findings.sites])
+    parts = [
+        paragraph(f"warning: {warning}" for warning in findings.warnings),
+        paragraph(
+            [f"{findings.rows:,} rows at {sites}: {findings.rounds:,} rounds, {findings.seconds:.2f} s"]
+        ),
+        flow_text(findings.flow),
+        *map(sheet_text, findings.content.sheets()),
+        paragraph(f"note: {note}" for note in findings.notes),
+    ]
+    return "\n\n".join(filter(None, parts))
