@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from gradmesh_core.families.base import Family
 
 # A family is loaded when it is used, so that reading a command's options does not import NumPy.
-FAMILIES = ("logistic", "linear", "poisson", "softmax")
+FAMILIES = ("logistic", "linear", "poisson", "negative-binomial", "softmax", "cox")
 
 
 def family_named(name: str) -> "Family":

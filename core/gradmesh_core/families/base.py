@@ -32,6 +32,7 @@ class Likelihood(NamedTuple):
 class Family(ABC):
     """The loss is the negative log-likelihood of an exponential family, so its slope is mean(s) − y."""
 
+    ratio: str | None = None  # what exp(coefficient) is called, where it means something
     classifies = False  # the target is labels, not numbers
     binary = False  # some of those labels count as 1, and the rest as 0
     score_bins = 0  # `tally` ends with two histograms of the score, for the 0s and the 1s, of so many bins

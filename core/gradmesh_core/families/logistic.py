@@ -9,6 +9,7 @@ BINS = 4096  # of the score, for the AUC; rows that share a bin count as tied
 
 
 class Logistic(Classifier):
+    ratio = "odds ratio"
     binary = True
     score_bins = BINS
 

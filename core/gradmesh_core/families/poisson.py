@@ -13,6 +13,7 @@ OVERDISPERSED = 1.5  # times the model's variance: standard errors are then over
 
 
 class Poisson(Family):
+    ratio = "rate ratio"
     can_be_overdispersed = True
 
     def loss(self, s: Array, y: Array) -> Array:
