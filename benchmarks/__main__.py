@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gradmesh.local.launcher import BLAS_THREADS
 
-PARTS = ("rounds", "launch", "answer", "large", "files", "simulator", "memory", "scale", "survey")
+PARTS = ("rounds", "launch", "answer", "large", "files", "study", "simulator", "memory", "scale", "survey")
 
 
 def main() -> None:

@@ -18,11 +18,9 @@ import numpy as np
 
 import gradmesh
 from benchmarks.harness import GRADMESH
-from benchmarks.links import ENVIRONMENT
-from benchmarks.wires import SlowNetwork, until, wait_for_port
+from benchmarks.wires import ENVIRONMENT, SlowNetwork
 from gradmesh_core.jobs.link_options import at_sites, bit_rate, by_site, seconds
 from gradmesh_core.jobs.split import numbered_sites
-from gradmesh_proto.security.authority import Authority
 
 SITES = numbered_sites(4)
 ROWS = 300  # at each site
@@ -74,24 +72,12 @@ def write_tables(folder):
 def start_agents(network, tables):
     """Returns a function from a job's options to its result."""
     hub = network.hub
-    authority = Authority.create()
-    reach = ["--orchestrator", "hub:7400"]
-
-    def identity(host, name, role):
-        host.file(f"/root/{name}.pem").write_bytes(authority.issue(name, role, 365))
-        return ["--identity", f"/root/{name}.pem"]
-
-    options = [*identity(hub, "hub", "orchestrator"), "--listen", "0.0.0.0:7400", "--state", "/root/state"]
-    hub.start([*GRADMESH, "orchestrator", *options], ENVIRONMENT)
-    wait_for_port(hub, 7400)
     for name, site in zip(SITES, network.sites, strict=True):
         site.file("/root/rows.csv").write_bytes(tables[name].read_bytes())
-        options = [*identity(site, name, "agent"), "--listen", "0.0.0.0:7401", "--state", "/root/state"]
-        # The simulator has no site's rules, which would add rounds to set-up and refuse a ring of four.
-        options += ["--data", "/root/rows.csv", "--min-count", 1, "--no-masked-only"]
-        site.start([*GRADMESH, "agent", *options, *reach], ENVIRONMENT)
-    until(lambda: hub.log.read_text().count(" joined") >= len(SITES), 120, what="the sites")
-    submit = [*GRADMESH, "submit", *identity(hub, "alice", "operator"), *reach, "--agents", len(SITES)]
+    # The simulator has no site's rules, which would add rounds to set-up and refuse a ring of four.
+    own = ["--data", "/root/rows.csv", "--min-count", 1, "--no-masked-only"]
+    operator = network.start_federation((name, own, {}) for name in SITES)
+    submit = [*GRADMESH, "submit", *operator, "--agents", len(SITES)]
 
     def run(options):
         flags = [f"--{name}={value}" for name, value in options.items()]

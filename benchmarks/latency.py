@@ -1,4 +1,4 @@
-"""The default fit of the four hospitals, with a delay between every two hosts.
+"""A fit and a study of the four hospitals, on default standing agents, with a delay between every two hosts.
 
     python benchmarks/latency.py [--round-trip MS] [--runs N]
 
@@ -19,6 +19,20 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpe
 from federation import HEART_ANSWER, HEART_JOB, until
 from namespaces import Network, start_hospitals
 
+FORMULA = ["submit", "--formula", "I(num > 0) ~ age + sex + C(cp) + thalach + exang", "--pad"]
+JOBS = {
+    "the default fit": ["submit", *HEART_JOB],
+    "describe": ["describe"],
+    "a formula": FORMULA,
+    "the same, with ten folds": [*FORMULA, "--cv", "10"],
+    "a spline and a product": [
+        "submit",
+        "--formula",
+        "I(num > 0) ~ bs(age, df=4) + sex*exang + site",
+        "--pad",
+    ],
+}
+
 
 def main():
     parser = argparse.ArgumentParser(
@@ -34,21 +48,23 @@ def main():
         until(lambda: operate("doctor").returncode == 0, what="the delayed links")
         trips = [float(trip) for trip in re.findall(r"round trip (\S+) ms", operate("doctor").stdout)]
         print(f"round trips on {len(trips)} links, as doctor measures them: {min(trips)} to {max(trips)} ms")
-        seconds = []
-        for _ in range(args.runs):
-            began = time.monotonic()
-            done = operate("submit", "--agents", "4", *HEART_JOB, "--json")
-            if done.returncode:
-                sys.exit(done.stderr)
-            whole = time.monotonic() - began
-            result = json.loads(done.stdout)
-            error = max(abs(result["coefficients"][name] - value) for name, value in HEART_ANSWER.items())
-            seconds.append(result["seconds"])
-            print(
-                f"{result['algorithm']}: {result['rounds']} rounds in {result['seconds']:.2f} s "
-                f"(all of `submit`: {whole:.2f} s); {error:.0e} from the pooled coefficients"
-            )
-        print(f"median training time: {statistics.median(seconds):.2f} s")
+        for name, command in JOBS.items():
+            runs = [timed(operate, command) for _ in range(args.runs)]
+            result = runs[0]
+            if name == "the default fit":
+                assert all(
+                    abs(result["coefficients"][key] - value) < 1e-6 for key, value in HEART_ANSWER.items()
+                )
+            job, whole = (statistics.median(run[key] for run in runs) for key in ("seconds", "whole"))
+            print(f"{name:24}{result['rounds']:4} rounds  {job:5.2f} s; the whole command {whole:5.2f} s")
+
+
+def timed(operate, command):
+    began = time.monotonic()
+    done = operate(*command, "--agents", "4", "--json")
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout) | {"whole": time.monotonic() - began}
 
 
 if __name__ == "__main__":

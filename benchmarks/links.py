@@ -22,22 +22,13 @@ from pathlib import Path
 from benchmarks import fashion
 from benchmarks.harness import GRADMESH, HERE, ratio
 from benchmarks.peers.training import PASSES, SITES
-from benchmarks.wires import SlowNetwork, until, wait_for_port
+from benchmarks.wires import ENVIRONMENT, SlowNetwork, wait_for_port
 from gradmesh import load
-from gradmesh.local.launcher import BLAS_THREADS
 from gradmesh.torch import trained
-from gradmesh_proto.security.authority import Authority
 
 TARGET = 89.3  # a point under centralized Adam at step 0.003, in as many passes
 RESULTS = HERE / "results"
 PEERS = Path(os.environ.get("PEERS_VENV", HERE.parent / ".venv-training"))
-ENVIRONMENT = {
-    **dict.fromkeys(BLAS_THREADS, "1"),
-    "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")])),
-    "FLWR_TELEMETRY_ENABLED": "0",
-    "FLWR_DISABLE_UPDATE_CHECK": "1",
-    "GLOO_SOCKET_IFNAME": "eth0",
-}
 JOB = ["--agents", SITES, "--objective", "fashion"]
 FEWEST_PASSES = 2.5  # with which our defaults reach the target; 2 fall short
 
@@ -89,23 +80,11 @@ def ours(passes, network):
     """Standing agents with their defaults, so with masks and mutual TLS."""
     job = [*JOB, "--epochs", passes]
     hub = network.hub
-    authority = Authority.create()
-    reach = ["--orchestrator", "hub:7400"]
-
-    def identity(host, name, role):
-        host.file(f"/root/{name}.pem").write_bytes(authority.issue(name, role, 365))
-        return ["--identity", f"/root/{name}.pem"]
-
-    options = [*identity(hub, "hub", "orchestrator"), "--listen", "0.0.0.0:7400", "--state", "/root/state"]
-    hub.start([*GRADMESH, "orchestrator", *options], ENVIRONMENT)
-    wait_for_port(hub, 7400)
-    for number, site in enumerate(network.sites):
-        options = [*identity(site, site.name, "agent"), "--listen", "0.0.0.0:7401", "--state", "/root/state"]
-        options += ["--plugin", "fashion=benchmarks.fashion_site:objective"]
-        site.start([*GRADMESH, "agent", *options, *reach], ENVIRONMENT | {"SITE": number})
-    until(lambda: hub.log.read_text().count(" joined") >= SITES, 900, what="the sites")
-
-    options = [*identity(hub, "alice", "operator"), *reach, "--out", "/root/model.json", "--json", "--quiet"]
+    plugin = ["--plugin", "fashion=benchmarks.fashion_site:objective"]
+    operator = network.start_federation(
+        (site.name, plugin, {"SITE": i}) for i, site in enumerate(network.sites)
+    )
+    options = [*operator, "--out", "/root/model.json", "--json", "--quiet"]
     submit = [*GRADMESH, "submit", *job, *options]
     began = time.monotonic()
     finish([hub.start(["sh", "-c", '"$@" >/root/result.json', "-", *submit], ENVIRONMENT)])

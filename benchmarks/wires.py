@@ -1,13 +1,17 @@
 """A hub and eight sites in network namespaces, each behind a 100 Mbit link, 40 ms from every other."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 
+from benchmarks.harness import GRADMESH, HERE
 from federation import until
+from gradmesh.local.launcher import BLAS_THREADS
+from gradmesh_proto.security.authority import Authority
 from namespaces import CHECKOUT, Network
 
 ROUND_TRIP_MS = 40
@@ -17,6 +21,13 @@ ROUTER = "192.0.2.254"
 ROUTER_HARDWARE = (
     "02:00:00:00:00:01"  # known to all, as the router would send their ARP requests to the tunnel
 )
+ENVIRONMENT = {
+    **dict.fromkeys(BLAS_THREADS, "1"),
+    "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")])),
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "GLOO_SOCKET_IFNAME": "eth0",
+}
 
 # Answers a question mark, and takes in everything else.
 ECHO = """
@@ -61,6 +72,26 @@ class SlowNetwork(Network):
             throttle = f"tbf rate {rate:.0f}bit burst {max(rate / 8000, 3028):.0f} limit 1m"
             site.run(f"tc qdisc replace dev eth0 root {throttle}")
             self.switch.run(f"tc qdisc replace dev {site.port} root {throttle}")
+
+    def start_federation(self, agents):
+        """`agents` has each site's name, options and variables. Returns an operator's options, on the hub."""
+        authority = Authority.create()
+        reach = ["--orchestrator", "hub:7400"]
+
+        def service(host, name, role, port):
+            host.file(f"/root/{name}.pem").write_bytes(authority.issue(name, role, 365))
+            own = ["--listen", f"0.0.0.0:{port}", "--state", "/root/state"] if port else []
+            return ["--identity", f"/root/{name}.pem", *own]
+
+        self.hub.start(
+            [*GRADMESH, "orchestrator", *service(self.hub, "hub", "orchestrator", 7400)], ENVIRONMENT
+        )
+        wait_for_port(self.hub, 7400)
+        for site, (name, options, variables) in zip(self.sites, agents, strict=True):
+            command = [*GRADMESH, "agent", *service(site, name, "agent", 7401), *options, *reach]
+            site.start(command, ENVIRONMENT | variables)
+        until(lambda: self.hub.log.read_text().count(" joined") >= len(self.sites), 900, what="the sites")
+        return [*service(self.hub, "alice", "operator", None), *reach]
 
     def bytes_sent(self):
         """By all machines together so far, with headers, acknowledgements and repeats."""

@@ -17,6 +17,12 @@ ALWAYS_LEAVES = (
     "its counts of rows, its column names, and the levels and labels that have enough rows here; "
     "masked sums over its rows, such as means and gradients; and the result, to every operator"
 )
+OWN_SCORES = ". The result also scores the model on this site's rows alone"
+STUDY_WORDS = {
+    "describe": "summarise columns with counts, means, deviations and quartiles, pooled and for this site alone",
+    "evaluate": "score the operator's model on the rows, pooled and for this site alone",
+    "survival": "estimate survival curves, on intervals of time that hold several events each",
+}
 
 
 def in_words(spec: Spec, columns: Sequence[str]) -> dict[str, Any]:
@@ -26,6 +32,7 @@ def in_words(spec: Spec, columns: Sequence[str]) -> dict[str, Any]:
     """
     about = {item.name: item.metadata.get("help", "") for item in fields(spec)}
     shown = spec.shown()
+    given = [*spec.changes(), *spec.tuned]
     method, gossips = _method(spec)
     gossip = (
         ". In every round, its parameters and gradients go, masked, into the average that its neighbours take"
@@ -34,8 +41,8 @@ def in_words(spec: Spec, columns: Sequence[str]) -> dict[str, Any]:
         "model": _model(spec),
         "columns": _columns(spec, columns),
         "method": method,
-        "leaves": ALWAYS_LEAVES + gossip * gossips,
-        "options": [_option(name, shown[name], about[name]) for name in (*spec.changes(), *spec.tuned)],
+        "leaves": ALWAYS_LEAVES + gossip * gossips + OWN_SCORES * bool(spec.cv),
+        "options": [_option(name, shown[name], about[name]) for name in given if name != "tuned"],
     }
 
 
@@ -63,12 +70,14 @@ def job_text(job: dict[str, Any]) -> str:
 
 def _model(spec: Spec) -> str:
     if spec.kind != "fit":
-        return f"run `gradmesh {spec.kind}`, with the options below"
+        return STUDY_WORDS[spec.kind]
     if spec.objective:
         return f"minimise the objective {_quoted(spec.objective)}"
     family = "logistic" if spec.positive else spec.family
     model = "a regression that suits the values" if family == "auto" else f"a {family} regression"
     model = "a neural network" if spec.hidden else model
+    if formula := spec.terms():
+        return f"fit {model}, by the formula {_quoted(formula.spelled())}"
     if spec.target is None:
         return f"fit {model}, with the options below"
     positive = f", where {_quoted(*spec.positive)} count as 1" if spec.positive else ""
@@ -78,12 +87,16 @@ def _model(spec: Spec) -> str:
 def _columns(spec: Spec, columns: Sequence[str]) -> str:
     if spec.objective:
         return "whatever that objective reads: a plug-in is this site's own code"
+    if spec.formula or spec.columns or spec.kind == "survival":
+        return f"it names {_quoted(*dict.fromkeys(spec.mentioned()))}, and uses no other"
     shown = f"this site's --columns, {_quoted(*columns)}" if columns else "every column of this site's table"
     return f"it may use {shown}" + (f"; it leaves out {_quoted(*spec.drop)}" if spec.drop else "")
 
 
 def _method(spec: Spec) -> tuple[str, bool]:
     """Its name, and whether it gossips."""
+    if spec.kind != "fit":
+        return "only sums over all the sites", False
     if spec.algorithm in SOLVERS:
         return f"{spec.algorithm}, which uses only sums over all the sites", False
     if may_train_network(spec):
