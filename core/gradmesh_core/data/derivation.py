@@ -9,7 +9,9 @@ from gradmesh_core.data.computing import SITE, defined_or_missing, with_definiti
 from gradmesh_core.data.roles import Roles
 from gradmesh_core.data.table import Table, key
 from gradmesh_core.data.terms import Term, with_terms
+from gradmesh_core.errors import InputError
 from gradmesh_core.expressions.tree import Definition, columns_in, labels_sought
+from gradmesh_core.wording import listed
 
 
 class Derivation(Struct, frozen=True):
@@ -55,6 +57,12 @@ class Derivation(Struct, frozen=True):
         self, table: Table, features: list[str], more: list[str], site: str | None = None, min_count: int = 1
     ) -> Table:
         """The table that a model with these features takes, with `more` columns, such as its target."""
+        if (roles := self.roles.in_score).columns:
+            if site is None and (lacking := [name for name in roles.columns if not self.has(table, name)]):
+                sources = listed(self.needed_for(lacking)[1])
+                raise InputError(f"the model's exposure or offset needs {sources}; add it to the rows")
+            offsets = roles.attached(self.defined(table, roles.columns, site, min_count)).roles
+            table = replace(table, roles=table.roles | offsets)
         if not self.definitions:
             return table
         table = self.defined(table, [*self.predictors(features), *more], site, min_count)

@@ -52,6 +52,10 @@ class Family(ABC):
     def curvature(self, s: Array) -> Array:
         """The loss's second derivative."""
 
+    def observed_curvature(self, s: Array, y: Array) -> Array:
+        """Where the second derivative depends on the target, `curvature` is only its expected value."""
+        return self.curvature(s)
+
     def slope(self, s: Array, y: Array) -> Array:
         return self.mean(s) - y
 

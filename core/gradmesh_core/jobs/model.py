@@ -32,7 +32,7 @@ class Model:
         layers = model.network.layers(model.parameters)
         layers[0][:] = scaling.undo(layers[0])
         layers[-1] *= scaling.target.unit
-        layers[-1][:, 0] += scaling.target.offset
+        layers[-1][:, 0] += scaling.target.offset - scaling.offset_centre
         if encoding.outputs > 1 and encoding.intercept and not hidden:
             layers[0][:, 0] -= layers[0][:, 0].mean()
         return model
@@ -41,7 +41,7 @@ class Model:
         """A network's x, for a method that sees the data so scaled. `unscaled` undoes it."""
         x = self.parameters.copy()
         first, *_, last = self.network.layers(x)
-        last[:, 0] -= scaling.target.offset
+        last[:, 0] -= scaling.target.offset - scaling.offset_centre
         last /= scaling.target.unit
         first[:, 0] += first @ scaling.centre
         first *= scaling.spread
@@ -67,9 +67,11 @@ class Model:
         derivation = encoding.derivation
         labels = [feature.name for feature in encoding.features if feature.levels is not None]
         labels += derivation.labelled()
-        _, sources = derivation.needed_for([encoding.target, *derivation.predictors(self._features)])
+        _, sources = derivation.needed_for(
+            [encoding.target, *derivation.predictors(self._features), *derivation.roles.columns]
+        )
         return {
-            "named": [*sources, *derivation.roles.columns],
+            "named": sources,
             "labels": [*labels, encoding.target] if encoding.labels else labels,
             "na": codes_by_column(encoding.na),
             "keep_totals": True,
@@ -86,7 +88,10 @@ class Model:
     def derived(
         self, table: Table, more: Sequence[str] = (), site: str | None = None, min_count: int = 1
     ) -> Table:
-        """From a table as read, the one that `scores` takes. It keeps `more`, such as the target."""
+        """From a table as read, the one that `scores` takes. It keeps `more`, such as the target.
+
+        A row that lacks the model's exposure or offset has NaN in `roles`, and so in its score.
+        """
         cells = unnamed_cells(table)
         trained = self.encoding.cells
         # With no header, only a target that came last can be left out and shift no other column.
@@ -117,7 +122,8 @@ class Model:
             blocks = (
                 Block(node, X[None, i : i + most], none, 1.0) for X in chunks for i in range(0, len(X), most)
             )
-        return np.hstack([np.zeros((encoding.outputs, 0)), *(network(x, block)[0][0] for block in blocks)])
+        scores = np.hstack([np.zeros((encoding.outputs, 0)), *(network(x, block)[0][0] for block in blocks)])
+        return scores + table.roles["offset"] if encoding.derivation.roles.in_score.columns else scores
 
     def means(self, scores: Array) -> Array:
         """Expected targets, (m,); or for a classifier the probability of each of `classes`, (m, classes)."""
@@ -127,7 +133,7 @@ class Model:
     def judge(self, table: Table, scores: Array) -> dict[str, float]:
         """How well the scores predict the rows of `table` whose target is there and known."""
         y = self.encoding.targets(table)
-        known = ~np.isnan(y)
+        known = ~np.isnan(y + scores[0])
         if not known.any():
             return {}
         totals = self.family.tally(scores[:, known], y[known], float(y[known].mean()))

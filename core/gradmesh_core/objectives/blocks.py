@@ -15,13 +15,14 @@ MAX_CORES = 4  # past this, memory is the limit
 class Block:
     """m rows from each of h nodes, already scaled."""
 
-    __slots__ = ("X", "nodes", "weight", "y")
+    __slots__ = ("X", "nodes", "offset", "weight", "y")
 
     def __init__(self, nodes: slice, X: Matrix, y: Array, weight: Array | float) -> None:
         self.nodes = nodes
         self.X = X
         self.y = y
-        self.weight = weight
+        self.weight = weight  # of each row's loss
+        self.offset: Array | None = None  # (h, 1, m), to be added to the scores
 
     def matvec(self, w: Array) -> Array:
         """Scores (h, c, m) from weights (h, c, p)."""

@@ -34,6 +34,8 @@ class Scaling:
     spread: Array
     target: TargetScale = TargetScale()
     basis: Array | None = None
+    offset_centre: float = 0.0  # taken off the rows' offsets, which the intercept makes up for
+    mean_weight: float = 1.0  # of the case weights, which are divided by it
 
     def standardised(self, w: Array) -> Array:
         """Weights (..., p) on the columns before they were combined."""
@@ -60,6 +62,12 @@ class Design:
         self.starts = np.cumsum(self.rows) - self.rows
         y = np.concatenate([encoding.targets(table) for table in tables])
         self.y = (y - scaling.target.offset) / scaling.target.unit
+        # Each of these has a number for each row, or is None if the job gives no such column.
+        offsets = _role(tables, "offset")
+        self.offsets = None if offsets is None else (offsets - scaling.offset_centre) / scaling.target.unit
+        weights = _role(tables, "weight")
+        self.case_weights = None if weights is None else weights / scaling.mean_weight
+        self.clusters = _role(tables, "cluster")
         self.sparse = any(encoding.suits_sparse(table) for table in tables)
         if self.sparse:
             from scipy.sparse import vstack
@@ -110,8 +118,21 @@ class Design:
 
     def gram(self, matrix: Array | None = None) -> Array:
         """XᵀX over all local rows, weighted as the loss is. With a matrix, X is first multiplied by it."""
-        chunks = (X if matrix is None else X @ matrix for X in self.dense_chunks())
-        return sum((X.T @ X for X in chunks), np.zeros(1)) * self.weight
+        total = np.zeros(1)
+        for rows, X in self.row_chunks():
+            X = X if matrix is None else X @ matrix
+            if self.case_weights is not None:
+                X = X * np.sqrt(self.case_weights[rows, None])
+            total = total + X.T @ X
+        return total * self.weight
+
+    def scores(self, w: Array, rows: slice, X: Array) -> Array:
+        """The linear scores (c, m) of one of `row_chunks`, for weights (c, p)."""
+        return w @ X.T if self.offsets is None else w @ X.T + self.offsets[rows]
+
+    def weighted(self, values: Array, rows: slice = slice(None)) -> Array:
+        """Values (..., m) of these rows, times their case weights."""
+        return values if self.case_weights is None else values * self.case_weights[rows]
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -129,7 +150,7 @@ class Design:
                     rows = slice(first, min(first + max_rows, start + h * m))
                     whole = rows.stop - first == len(self.y)  # slicing would copy a sparse matrix
                     X = self.X if whole else self.X[rows]
-                    blocks.append(self._block(slice(node, node + h), X, self.y[rows], self.weight))
+                    blocks.append(self._block(slice(node, node + h), X, rows, self.weight))
                 node += h
         return blocks
 
@@ -163,20 +184,37 @@ class Design:
         index = (rows + self.starts[:, None]).ravel()
         weight = (weights * (self.weight * self.rows)[:, None])[:, None]
         X = self.X[index] if self.sparse else self.X.take(index, axis=0)
-        return self._block(slice(0, len(rows)), X, self.y[index], weight)
+        return self._block(slice(0, len(rows)), X, index, weight)
 
     def dense_chunks(self) -> Iterator[Array]:
         """All rows, scaled and dense, a few at a time."""
+        return (X for _, X in self.row_chunks())
+
+    def row_chunks(self) -> Iterator[tuple[slice, Array]]:
+        """The same, each with the positions of its rows."""
         step = max(CHUNK // self.X.shape[1], 512)
         for start in range(0, len(self.y), step):
-            X = self.X[start : start + step]
+            rows = slice(start, start + step)
+            X = self.X[rows]
             if self.sparse:
                 X = X.toarray()
                 X -= 0.0 if self._centre is None else self._centre
-            yield X
+            yield rows, X
 
-    def _block(self, nodes: slice, X: Matrix, y: Array, weight: Array | float) -> Block:
+    def _block(self, nodes: slice, X: Matrix, rows: slice | Array, weight: Array | float) -> Block:
         h = nodes.stop - nodes.start
+        y = self.y[rows].reshape(h, 1, -1)
+        if self.case_weights is not None:
+            weight = weight * self.case_weights[rows].reshape(y.shape)
+        block: Block
         if self.sparse:
-            return SparseBlock(nodes, X, y.reshape(h, 1, -1), weight, self._centre)
-        return Block(nodes, X.reshape(h, -1, X.shape[1]), y.reshape(h, 1, -1), weight)
+            block = SparseBlock(nodes, X, y, weight, self._centre)
+        else:
+            block = Block(nodes, X.reshape(h, -1, X.shape[1]), y, weight)
+        if self.offsets is not None:
+            block.offset = self.offsets[rows].reshape(y.shape)
+        return block
+
+
+def _role(tables: Sequence[Table], name: str) -> Array | None:
+    return np.concatenate([table.roles[name] for table in tables]) if name in tables[0].roles else None

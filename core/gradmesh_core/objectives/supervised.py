@@ -1,7 +1,7 @@
 """A model of rows: the mean loss of a score model, plus a penalty."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -29,10 +29,19 @@ class Supervised(Objective):
         self.holdout: Design | None = None  # the local nodes' validation rows
         self._taken: tuple[Sample, Block] | None = None
 
+    def forward(self, x: Array, block: Block) -> tuple[Array, Callable[[Array], Array]]:
+        """As `scores`, with the rows' offsets added."""
+        s, back = self.scores(x, block)
+        return (s if block.offset is None else s + block.offset), back
+
     def loss(self, x: Array) -> tuple[Array, Array]:
         def both(block: Block) -> Array:
-            s, back = self.scores(x[block.nodes], block)
-            values = self.family.loss(s, block.y).sum(axis=2) * block.weight
+            s, back = self.forward(x[block.nodes], block)
+            losses = self.family.loss(s, block.y)
+            if isinstance(block.weight, float):
+                values = losses.sum(axis=2) * block.weight
+            else:
+                values = (losses * block.weight).sum(axis=2)
             return np.hstack([values, back(self.family.slope(s, block.y) * block.weight)])
 
         totals = self.design.total(both)
@@ -44,13 +53,13 @@ class Supervised(Objective):
 
     def sample_loss(self, x: Array, sample: Sample) -> tuple[Array, Array]:
         block = self._take(sample)
-        s, back = self.scores(x, block)
+        s, back = self.forward(x, block)
         values = (self.family.loss(s, block.y) * block.weight).sum(axis=(1, 2))
         return values, back(self.family.slope(s, block.y) * block.weight)
 
     def values(self, x: Array) -> Array:
         def value(block: Block) -> Array:
-            s, _ = self.scores(x[block.nodes], block)
+            s, _ = self.forward(x[block.nodes], block)
             return (self.family.loss(s, block.y) * block.weight).sum(axis=(1, 2))[:, None]
 
         return self.design.total(value)[:, 0]
@@ -59,7 +68,7 @@ class Supervised(Objective):
         """The scores (c, m) and targets (m,) of the validation rows, a block at a time; first of none."""
         yield np.zeros((self.scores.shapes[-1][0], 0)), np.zeros(0)
         for block in self.holdout.blocks if self.holdout else []:
-            scores, _ = self.scores(np.broadcast_to(x, (len(block.y), len(x))), block)
+            scores, _ = self.forward(np.broadcast_to(x, (len(block.y), len(x))), block)
             yield np.hstack(list(scores)), block.y.ravel()
 
     def validate(self, x: Array) -> Array:
@@ -82,7 +91,7 @@ class Supervised(Objective):
 
     def loss_gradient(self, x: Array, sample: Sample | None = None) -> Array:
         def gradient(block: Block) -> Array:
-            s, back = self.scores(x[block.nodes], block)
+            s, back = self.forward(x[block.nodes], block)
             return back(self.family.slope(s, block.y) * block.weight)
 
         if sample is None or sample.rows is None:
@@ -154,11 +163,22 @@ class LinearModel(Supervised):
         """Each node's total of squared residuals over their variances, at one point x."""
 
         def total(block: Block) -> Array:
-            s, _ = self.scores(np.broadcast_to(x, (len(block.y), len(x))), block)
+            s, _ = self.forward(np.broadcast_to(x, (len(block.y), len(x))), block)
             variances = np.maximum(self.family.curvature(s), 1e-30)
-            return (self.family.slope(s, block.y) ** 2 / variances).sum(axis=(1, 2))
+            return (self.family.slope(s, block.y) ** 2 / variances * block.weight).sum(axis=(1, 2))
 
-        return self.design.total(total)
+        return self.design.total(total) * self.design.scaling.mean_weight / self.design.weight
+
+    def row_gradients(self, x: Array) -> Iterator[Array]:
+        """The gradient of each local row's own loss, (m, P), a few rows at a time and in order.
+
+        They have no weight of any kind. Robust and clustered errors are made of them.
+        """
+        design = self.design
+        (w,) = self.scores.layers(x)
+        for rows, X in design.row_chunks():
+            slopes = self.family.slope(design.scores(w, rows, X), design.y[None, rows])
+            yield (slopes.T[:, :, None] * X[:, None, :]).reshape(len(X), -1)
 
     @property
     def factor_size(self) -> int:
@@ -166,7 +186,7 @@ class LinearModel(Supervised):
 
     def factors(self, x: Array, sample: Sample) -> Array:
         block = self._take(sample)
-        return self.family.slope(self.scores(x, block)[0], block.y).mT
+        return self.family.slope(self.forward(x, block)[0], block.y).mT
 
     def expand(self, factors: Array, sample: Sample) -> Array:
         block = self._take(sample)
@@ -183,8 +203,11 @@ class LinearModel(Supervised):
         (w,) = self.scores.layers(x)
         c, p = w.shape
         H = np.zeros((c * p, c * p))
-        for X in self.design.dense_chunks():
-            curvature = self.family.curvature(w @ X.T)
+        design = self.design
+        for rows, X in design.row_chunks():
+            curvature = self.family.observed_curvature(design.scores(w, rows, X), design.y[None, rows])
+            if design.case_weights is not None:
+                X = X * np.sqrt(design.case_weights[rows, None])
             for k in range(c):
                 root = X * np.sqrt(curvature[k])[:, None]
                 H[k * p : (k + 1) * p, k * p : (k + 1) * p] += root.T @ root
