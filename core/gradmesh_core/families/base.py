@@ -70,6 +70,10 @@ class Family(ABC):
         """Warnings, from Pearson's statistic at the fit, if the family `can_be_overdispersed`."""
         return []
 
+    def cluster_factor(self, clusters: int, cases: float, free: int) -> float:
+        """The small-sample factor of a clustered covariance: G/(G − 1) · (N − 1)/(N − k)."""
+        return clusters / (clusters - 1) * (cases - 1) / (cases - free) if cases > free else math.nan
+
     def outputs(self, labels: list[str]) -> int:
         """c, the number of scores for each row."""
         return 1

@@ -166,9 +166,7 @@ class Search:
         flags = np.zeros((1, 2, len(directions)))
         for i, direction in enumerate(directions):
             unit = direction / (np.linalg.norm(direction) or 1.0)
-            for block in f.design.blocks:
-                scores, _ = f.scores(np.broadcast_to(unit, (len(block.y), len(unit))), block)
-                margins = f.family.margins(scores, block.y)
+            for margins in f.margins(unit):
                 flags[0, :, i] += not margins.min() >= -self.tied, margins.max() > 100 * self.tied
         return np.minimum(flags, 1)
 

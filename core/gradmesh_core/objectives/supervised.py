@@ -169,6 +169,12 @@ class LinearModel(Supervised):
 
         return self.design.total(total) * self.design.scaling.mean_weight / self.design.weight
 
+    def margins(self, direction: Array) -> Iterator[Array]:
+        """The family's, a block at a time. Far along a direction, no offset counts."""
+        for block in self.design.blocks:
+            scores, _ = self.scores(np.broadcast_to(direction, (len(block.y), len(direction))), block)
+            yield self.family.margins(scores, block.y)
+
     def row_gradients(self, x: Array) -> Iterator[Array]:
         """The gradient of each local row's own loss, (m, P), a few rows at a time and in order.
 
