@@ -3,6 +3,7 @@
 import numpy as np
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.data.answers import answer_key
 from gradmesh_core.data.counts import ColumnCounts, Counts
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.data.features import Feature
@@ -66,7 +67,7 @@ def select(plan: DataPlan, layout: Layout, total: Array) -> Selection:
         na=list(plan.na),
     )
     sizes = _class_sizes(layout, counts.target, positive)
-    class_rows = sizes[sizes > 0].astype(int).tolist() if labels else []
+    class_rows = (sizes if positive else sizes[sizes > 0]).astype(int).tolist() if labels else []
     return Selection(encoding, shares, gaps, layout.rows, notes, class_rows, left_out)
 
 
@@ -119,6 +120,8 @@ def _positive_labels(
             f"{target} has a label with under {layout.min_count} rows at every site{where}; "
             "mend or remove those rows, or lower " + option("min_count")
         )
+    if layout.family == "cox" and len(labels) == 1:
+        return _only_events(plan, layout, labels)
     if len(labels) < 2:
         raise InputError(f"{target} has only one label, {listed(labels)}, so there is nothing to tell apart")
     if not family.binary:
@@ -133,6 +136,17 @@ def _positive_labels(
     if unseen := sorted(name for name, label in asked.items() if label is None):
         notes.append(f"no row has the label {listed(unseen)}, named in " + option("positive"))
     return positive
+
+
+def _only_events(plan: DataPlan, layout: Layout, labels: list[str]) -> list[str]:
+    """A study may have no censored row. Its one label must then be known to mean the event."""
+    named = any(label_named(name, labels, layout.matching) for name in plan.positive)
+    if not (named if plan.positive else answer_key(labels[0]) == "1"):
+        raise InputError(
+            f"no row has the event, as {layout.target} is always {labels[0]}; "
+            "if that is the event, name it in " + option("positive")
+        )
+    return labels
 
 
 def _class_sizes(layout: Layout, counts: ColumnCounts, positive: list[str]) -> Array:

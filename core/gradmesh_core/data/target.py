@@ -69,7 +69,8 @@ def _outcome_warnings(plan: DataPlan, target: Target, sites: dict[str, Descripti
         if each.rows >= ROWS_TO_VARY and not each.dealt
     }
     for which, is_event in (("no row", False), ("every row", True)):
-        if alike := [site for site, events in held.items() if events == {is_event}]:
+        alike = [site for site, events in held.items() if events == {is_event}]
+        if alike and not (is_event and target.family == "cox"):  # a long follow-up leaves few censored
             yield f"{which}, or nearly so, has the event at {listed(alike)}; check how {name} is coded there"
 
 

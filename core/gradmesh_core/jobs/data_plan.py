@@ -31,6 +31,18 @@ def target_of(spec: Spec) -> str | None:
     return column_name(formula.target) if formula and formula.target else spec.target or spec.event
 
 
+def family_of(spec: Spec) -> str | None:
+    """The one that the options name or imply. None leaves it to the target's values."""
+    if spec.family != "auto":
+        return spec.family
+    return "cox" if spec.time or spec.event else "logistic" if spec.positive else None
+
+
+def wants_errors(spec: Spec) -> bool:
+    """Whether the options are those of inference, so that a classifier gets no penalty by default."""
+    return bool(spec.formula) or spec.se != "model" or family_of(spec) == "cox"
+
+
 def roles_of(spec: Spec) -> Roles:
     return Roles(spec.exposure, spec.offset, spec.case_weights, spec.time, spec.cluster)
 
@@ -51,11 +63,11 @@ def criteria_of(spec: Spec, policy: Policy, needed: Sequence[str], more: Sequenc
 
 
 def data_plan(spec: Spec, policy: Policy) -> DataPlan:
-    family = "logistic" if spec.positive else spec.family
+    family = family_of(spec)
     is_plain = not (spec.hidden or spec.l1 or spec.nonconvex)
     return DataPlan(
         target=target_of(spec),
-        family=None if family == "auto" else family,
+        family=family,
         positive=spec.positive,
         drop=(*spec.drop, *roles_of(spec).columns),
         categorical=(*spec.categorical, *spec.levels),
@@ -66,9 +78,9 @@ def data_plan(spec: Spec, policy: Policy) -> DataPlan:
         mentioned=spec.model_columns(),
         missing=spec.missing,
         regression_has_errors=is_plain and not spec.l2,
-        classifier_has_errors=is_plain and (spec.l2 == 0 or bool(spec.formula and spec.l2 is None)),
+        classifier_has_errors=is_plain and (spec.l2 == 0 or (wants_errors(spec) and spec.l2 is None)),
         holdout=spec.holdout,
-        intercept=spec.intercept,
+        intercept=spec.intercept and family != "cox",
         seed=spec.seed,
         min_count=max(spec.min_count, policy.min_count),
         job_min_count=spec.min_count,

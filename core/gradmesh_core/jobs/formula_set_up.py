@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from msgspec import structs
 
 from gradmesh_core import limits
 from gradmesh_core.data.columns import ALL
@@ -34,6 +35,8 @@ def prepare_formula(job: Job, sites: dict[str, Table], plan: DataPlan, formula: 
     spec = job.spec
     if plan.target is None:
         raise InputError(option("formula") + " needs a target before its ~, unless the family is cox")
+    if plan.family == "cox":  # the baseline hazard takes the intercept's place, whatever the formula says
+        formula = structs.replace(formula, intercept=True)
     values = [Definition(name, value) for name, value in formula.values().items()]
     needed = list(dict.fromkeys([plan.target, *formula.values()]))
     cohort = yield from select_cohort(job, sites, needed, values)

@@ -1,7 +1,9 @@
 """From the sites' data to the objective that a method minimises."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,14 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
 from gradmesh_core.jobs.choice import Choice, choose
 from gradmesh_core.jobs.context import Job
+from gradmesh_core.jobs.data_plan import wants_errors
 from gradmesh_core.jobs.preparation import prepare
+from gradmesh_core.jobs.set_up import Prepared
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.methods.recipes import SOLVERS
 from gradmesh_core.objectives.base import Objective
 from gradmesh_core.objectives.basis import orthogonalise
+from gradmesh_core.objectives.cox import CoxDesign, CoxModel
 from gradmesh_core.objectives.custom import set_up_custom
 from gradmesh_core.objectives.design import Design, Scaling
 from gradmesh_core.objectives.functions import FUNCTIONS
@@ -48,6 +53,9 @@ class Problem:
     l2: float = 0.0  # the ridge penalty as a job would give it, also where it is the default
     flow: Flow | None = None  # for a model of rows
     rows_mark: float = 0.0  # the local sites' part; see `Prepared`
+    # Only for cross-validation, as they keep the tables: the rows, and the same objective on some of them.
+    prepared: Prepared | None = None
+    objective_on: Callable[[list[Shard]], Supervised] | None = None
 
 
 def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
@@ -57,7 +65,8 @@ def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
     if spec.objective is None:
         prepared = yield from prepare(job, sites)
         problem = yield from _model(spec, prepared.agreed, list(prepared.shards.values()))
-        return replace(problem, flow=prepared.flow, rows_mark=prepared.rows_mark(job.secret))
+        mark = prepared.rows_mark(job.secret)
+        return replace(problem, flow=prepared.flow, rows_mark=mark, prepared=prepared if spec.cv else None)
     f: Objective
     if spec.objective in FUNCTIONS:
         f = FUNCTIONS[spec.objective](job.local_nodes, len(names), spec.dimension, spec.spread)
@@ -115,11 +124,14 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
         class_rows=agreed.class_rows,
         min_count=agreed.site_min_count,
         l2=_l2(spec, agreed),
+        objective_on=partial(_objective, spec, agreed, scaling=f.design.scaling, for_solver=True)
+        if spec.cv
+        else None,
     )
 
 
 def _l2(spec: Spec, agreed: Agreement) -> float:
-    if spec.l2 is not None or spec.formula:
+    if spec.l2 is not None or wants_errors(spec):
         return spec.l2 or 0.0
     return 1 / sum(agreed.rows) if agreed.encoding.labels and not (spec.l1 or spec.nonconvex) else 0.0
 
@@ -146,8 +158,10 @@ def _objective(
     if penalty and scaling.basis is not None:
         penalty = CombinedRidge(root=np.sqrt(_ridge(spec, agreed, scaling))[:, None] * scaling.basis)
     weight = len(agreed.rows) / sum(agreed.rows)
-    design = Design([shard.train for shard in shards], encoding, scaling, weight, sum(spec.hidden))
-    kind = LinearModel if scores.linear else Supervised
+    is_cox = encoding.family == "cox"
+    layout = CoxDesign if is_cox else Design
+    design = layout([shard.train for shard in shards], encoding, scaling, weight, sum(spec.hidden))
+    kind = CoxModel if is_cox else LinearModel if scores.linear else Supervised
     f = kind(design, scores, family_named(encoding.family), penalty, spec.seed)
     if isinstance(f, LinearModel):
         sizes = np.hypot(agreed.mean - scaling.centre, agreed.deviation) / scaling.spread

@@ -38,6 +38,8 @@ class Prepared:
             digest = hashlib.blake2b(f"{secret} {name}".encode(), digest_size=5)
             digest.update(self.cohort.positions[name][shard.positions].astype("<i8").data)
             digest.update(np.ascontiguousarray(self.agreed.encoding.targets(shard.train), "<f8").data)
+            if (times := shard.train.roles.get("time")) is not None:
+                digest.update(np.ascontiguousarray(times, "<f8").data)
             total += int.from_bytes(digest.digest())
         return float(total % 2**40)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from gradmesh_core import limits
 from gradmesh_core.jobs.context import Job
+from gradmesh_core.jobs.hazards import examine_cox
 from gradmesh_core.jobs.inference import Inference, infer
 from gradmesh_core.jobs.plan import Plan
 from gradmesh_core.jobs.resuming import keeping_buffers, resume
@@ -22,6 +23,7 @@ from gradmesh_core.methods.gossip.loop import Gossip, GossipState
 from gradmesh_core.methods.gossip.plan import GossipPlan
 from gradmesh_core.methods.gossip.stopping import Progress
 from gradmesh_core.methods.networks.loop import NetworkPlan, NetworkState
+from gradmesh_core.objectives.cox import CoxModel
 from gradmesh_core.objectives.supervised import LinearModel, Supervised
 from gradmesh_core.protocol.requests import Routine
 from gradmesh_core.wording import option
@@ -106,6 +108,8 @@ def _examine(plan: Plan, trained: Trained) -> Routine[None]:
         if separation := (yield from find_separation(f, newton_end, problem.encoding, problem.rows)):
             s.status = "not_converged"
             trained.error = separation.message()
+    if isinstance(f, CoxModel) and not trained.error:
+        trained.inference = yield from examine_cox(f, s.x, trained.inference, problem)
 
 
 def _near(plan: Plan) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from gradmesh_core import limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.table import key
 from gradmesh_core.errors import InputError
@@ -16,6 +17,7 @@ from gradmesh_core.jobs.choice import (
     may_train_network,
     topology_changes,
 )
+from gradmesh_core.jobs.data_plan import family_of
 from gradmesh_core.jobs.problem import Problem
 from gradmesh_core.jobs.spec import DATA, Spec
 from gradmesh_core.methods.gossip.node import Node
@@ -26,7 +28,19 @@ from gradmesh_core.protocol.requests import Routine
 from gradmesh_core.wording import Message, option, rows_of
 
 DATA_OPTIONS = tuple(item.name for item in Spec.options() if item.metadata["group"] == DATA)
-TABLE_OPTIONS = (*DATA_OPTIONS, "family", "standardize", "intercept", "hidden", "split")
+ROLE_OPTIONS = ("exposure", "offset", "case_weights", "time", "event")
+TABLE_OPTIONS = (
+    *DATA_OPTIONS,
+    *ROLE_OPTIONS,
+    "family",
+    "se",
+    "cv",
+    "standardize",
+    "intercept",
+    "hidden",
+    "split",
+)
+COUNT_FAMILIES = ("poisson", "negative-binomial")
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,18 @@ class Run:
     @property
     def algorithm(self) -> str:
         return self.problem.choice.algorithm if self.problem else self.spec.algorithm
+
+    @property
+    def family(self) -> str | None:
+        """None until it is known."""
+        return (
+            self.problem.encoding.family if self.problem and self.problem.encoding else family_of(self.spec)
+        )
+
+    @property
+    def is_penalised(self) -> bool:
+        spec = self.spec
+        return bool(spec.l1 or spec.l2 or spec.nonconvex or spec.tuned or (self.problem and self.problem.l2))
 
     @property
     def recipe(self) -> Recipe | None:
@@ -86,7 +112,7 @@ class Use(NamedTuple):
     options: tuple[str, ...]
     idle: Callable[[Run], object]  # true only once it is certain
     used_by: str
-    but: str  # why not here; it may name the {algorithm}
+    but: str  # why not here; it may name the {algorithm} or the {family}
 
 
 def _users_of(setting: str) -> str:
@@ -97,6 +123,34 @@ def _users_of(setting: str) -> str:
 USES = (
     Use(TABLE_OPTIONS, lambda run: run.spec.objective,
         "a model of a table", "this job minimises an objective, which prepares any data itself"),
+    Use(("exposure",), lambda run: run.family not in (None, *COUNT_FAMILIES),
+        f"the families of counts, {' and '.join(COUNT_FAMILIES)}", "this model is {family}"),
+    Use(("offset",), lambda run: run.family == "softmax",
+        "models with one score", "softmax has one for each class, and adding to all changes nothing"),
+    Use(("time", "event"), lambda run: run.family not in (None, "cox"),
+        "the family cox", "this model is {family}"),
+    Use(("target",), lambda run: run.family == "cox",
+        "the other families", "a cox model's outcome is its time and its event"),
+    Use(("intercept",), lambda run: run.family == "cox",
+        "the other families", "a cox model has each site's baseline hazard in place of an intercept"),
+    Use(("hidden",), lambda run: run.family == "cox",
+        "the other families", "a cox model has a linear score"),
+    Use(("holdout",), lambda run: run.family == "cox",
+        "the other families", "a cox model is scored by cross-validation or by evaluate"),
+    Use(("batch", "epochs", "noise"), lambda run: run.family == "cox",
+        "losses that add up over rows", "a cox model's ties each row to all the others at risk"),
+    Use(("se",), lambda run: run.spec.hidden,
+        "linear scores", "a network has no standard errors"),
+    Use(("se",), lambda run: run.is_penalised,
+        "fits with no penalty", "this one has a penalty, and so no standard errors"),
+    Use(("se",), lambda run: run.spec.tol == 0 or (run.recipe and run.recipe.estimator.noisy),
+        "fits that converge", "this one runs for its budget, and so has no standard errors"),
+    Use(("se",), lambda run: run.problem and run.problem.imputed,
+        "complete rows", "this fit imputes missing cells, and so has no standard errors"),
+    Use(("se",), lambda run: run.problem and len(run.problem.f.start) > limits.HESSIAN_PARAMETERS,
+        f"models of up to {limits.HESSIAN_PARAMETERS:,} parameters", "this one has more"),
+    Use(("cv",), lambda run: run.spec.hidden,
+        "linear scores", "this job trains a network, which a holdout can score"),
     Use(("dimension", "spread"), lambda run: run.spec.objective not in FUNCTIONS,
         f"the test functions {' and '.join(FUNCTIONS)}", "this job has none"),
     # The optimum of pl is known, so its trace has what the option promises.
@@ -160,10 +214,10 @@ def idle_options(spec: Spec, problem: Problem | None = None) -> dict[str, Messag
     """The options that this job has no use for, whether it gives them or not, each with its refusal."""
     run = Run(spec, problem)
     idle: dict[str, Message] = {}
-    for use in USES:
+    for use in USES if spec.kind == "fit" else ():  # `Spec` gives any other kind only those that it uses
         for name in use.options if use.idle(run) else ():
             named = option(name, off=getattr(Spec, name, None) is True)
-            but = use.but.format(algorithm=run.algorithm)
+            but = use.but.format(algorithm=run.algorithm, family=run.family)
             idle.setdefault(name, named + f" is for {use.used_by}, but {but}; leave it out")
     return idle
 
@@ -178,7 +232,16 @@ def refuse_idle_options(spec: Spec, problem: Problem | None = None) -> None:
 
 def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
     """Options that the job has a use for, but not with these values."""
-    target = problem.encoding.target if problem and problem.encoding else spec.target
+    if spec.kind != "fit":
+        if topology_changes(spec):
+            fault = f" is for gossip, but {spec.kind} adds up over one tree; give a fixed graph"
+            yield "a changing " + option("topology") + fault
+        return
+    if spec.tuned and (spec.objective or spec.hidden):
+        yield option(spec.tuned[0]) + " cv is for a linear score of a table's columns; give a number"
+    if family_of(spec) == "cox":
+        yield from _unfit_for_cox(Run(spec, problem))
+    target = problem.encoding.target if problem and problem.encoding else spec.target or spec.event
     for name in ("categorical", "baseline"):  # `drop` may list every outcome, as the target is no predictor
         if target and key(target) in map(key, getattr(spec, name)):
             remedy = option("family") + " and " + option("positive") + " say how that is modelled"
@@ -206,6 +269,24 @@ def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
         yield option("batch") + fault + "; lower it, or use gt for full gradients"
     if spec.holdout and not round(spec.holdout * largest):
         yield option("holdout") + f" {spec.holdout:g} of {rows_of(largest)} keeps none back; raise it"
+
+
+def _unfit_for_cox(run: Run) -> Iterator[Message]:
+    spec = run.spec
+    if not (spec.time and spec.event):
+        yield (
+            "a cox model needs both " + option("time") + ", the column of follow-up times, and "
+            + option("event") + ", the column that says whether the event happened then"
+        )  # fmt: skip
+    elif key(spec.time) == key(spec.event):
+        yield option("time") + " and " + option("event") + f" both name {spec.time}; give each its own column"
+    if (formula := spec.terms()) and formula.target:
+        yield "a cox model's outcome is its time and its event; begin " + option("formula") + " with its ~"
+    if run.recipe and run.recipe.estimator.samples:
+        fault = (
+            f"{run.algorithm} takes minibatches, but a cox model ties each row to all the others at risk; "
+        )
+        yield fault + "give " + option("algorithm") + " newton, lbfgs or gt"
 
 
 def needing_settle(name: str, rule: Rule[Any]) -> Rule[Any]:

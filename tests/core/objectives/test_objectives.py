@@ -13,7 +13,7 @@ from gradmesh_core.objectives.functions import FUNCTIONS
 from small_jobs import objective, sites_of
 
 SIZES = [40, 9, 9, 22]
-families = pytest.mark.parametrize("family", FAMILIES)
+families = pytest.mark.parametrize("family", [name for name in FAMILIES if name != "cox"])
 layouts = pytest.mark.parametrize("layout", ["dense", "sparse"])
 
 
