@@ -36,7 +36,8 @@ from sklearn.metrics import roc_auc_score
 folds = np.random.default_rng(0).integers(10, size=len(y))
 scores = np.empty(len(y))
 for k in range(10):
-    scores[folds == k] = X[folds == k] @ sm.Logit(y[folds != k], X[folds != k]).fit(model.params, disp=0).params
+    fitted = sm.Logit(y[folds != k], X[folds != k]).fit(model.params, disp=0)
+    scores[folds == k] = X[folds == k] @ fitted.params
 roc_auc_score(y, scores)
 print(model.params["bmi"])
 """,

@@ -19,7 +19,7 @@ ALWAYS_LEAVES = (
 )
 OWN_SCORES = ". The result also scores the model on this site's rows alone"
 STUDY_WORDS = {
-    "describe": "summarise columns with counts, means, deviations and quartiles, pooled and for this site alone",
+    "describe": "report counts, means, deviations and quartiles, pooled and for this site alone",
     "evaluate": "score the operator's model on the rows, pooled and for this site alone",
     "survival": "estimate survival curves, on intervals of time that hold several events each",
 }
