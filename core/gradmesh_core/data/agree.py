@@ -19,7 +19,7 @@ def agree(plan: DataPlan, names: list[str], descriptions: list[Description]) -> 
     for name in plan.mentioned:
         if all(name in site.absent for site in descriptions):
             raise InputError(f"no site has a column {name}")
-    notes = _reading_notes(sites)
+    notes = reading_notes(sites)
     warnings: list[str] = []
     target = agree_target(plan, sites, warnings)
     warnings += job_warnings(plan, target.family, sites)
@@ -47,7 +47,7 @@ def agree(plan: DataPlan, names: list[str], descriptions: list[Description]) -> 
     )
 
 
-def _reading_notes(sites: dict[str, Description]) -> list[str]:
+def reading_notes(sites: dict[str, Description]) -> list[str]:
     where: dict[str, list[str]] = {}
     for name, site in sites.items():
         for note in site.notes:
@@ -92,9 +92,8 @@ def _refuse_faults(plan: DataPlan, column: AtSites, sites: dict[str, Description
         raise InputError(fault)
 
 
-def _agreed(column: AtSites, dealt: bool, named: list[str]) -> AgreedColumn:
+def agreed_levels(column: AtSites, dealt: bool, named: list[str]) -> tuple[list[str], Matching]:
     """`named` are the levels that the job names, which no one site need have often."""
-    name = name_of(column)
     spellings = [level for described in column.values() for level in described.levels]
     twinned = {level for described in column.values() for level in described.twinned}
     if dealt:  # all the spellings are from one file
@@ -105,6 +104,12 @@ def _agreed(column: AtSites, dealt: bool, named: list[str]) -> AgreedColumn:
         levels = united(
             [*levels, *new], {*twinned, *(level for level in new if not is_word(level))}, matching
         )
+    return levels, matching
+
+
+def _agreed(column: AtSites, dealt: bool, named: list[str]) -> AgreedColumn:
+    name = name_of(column)
+    levels, matching = agreed_levels(column, dealt, named)
     check_levels(name, levels)
     constant = len(levels) == 1 and all(described.distinct <= 1 for described in column.values())
     return AgreedColumn(name, levels if sites_with(column, "text") else None, matching, constant)

@@ -77,7 +77,7 @@ def describe_column(name: str, column: Column, min_count: int, ambiguous: bool =
         mostly_missing=mostly_missing,
         identifier=as_identifier(name, column),
         ambiguous_point=ambiguous or _has_three_decimals(sample),
-        few=_few_values(filled, min_count),
+        few=few_values(filled, min_count),
         high_code=has_high_code(filled),
         thousands=bool(
             sample[0] % 1 == 0 and np.abs(sample).max() >= 1000 and (sample == np.rint(sample)).all()
@@ -93,7 +93,7 @@ def _has_three_decimals(sample: Array) -> bool:
     return bool((np.round(size, 2) != size).any())
 
 
-def _few_values(filled: Array, min_count: int) -> list[str]:
+def few_values(filled: Array, min_count: int) -> list[str]:
     for part in (filled[: FEW + 1], filled[:SAMPLE], filled):
         values, counts = np.unique(part, return_counts=True)
         if len(values) > FEW or (values % 1).any():
