@@ -1,15 +1,20 @@
 """Tables and findings as text for a person to read."""
 
+import textwrap
+
 from gradmesh.present.text import paragraph, table
 from gradmesh_core.data.flow import Flow
 from gradmesh_core.jobs.exhibits import Sheet
 from gradmesh_core.jobs.findings import Findings
 from gradmesh_core.wording import listed
 
+WIDTH = 110  # characters, at which a table's notes wrap
+
 
 def sheet_text(sheet: Sheet) -> str:
     body = table([sheet.headings, *sheet.rows], left=sheet.labels)
-    return "\n".join(filter(None, [paragraph([sheet.title]), body, paragraph(sheet.notes)]))
+    notes = (line for note in sheet.notes for line in textwrap.wrap(note, WIDTH, break_on_hyphens=False))
+    return "\n".join(filter(None, [paragraph([sheet.title]), body, paragraph(notes)]))
 
 
 def flow_text(flow: Flow | None) -> str:

@@ -1,20 +1,17 @@
 """A result as text for a person to read."""
 
-from gradmesh.present.sheets import flow_text
-from gradmesh.present.text import paragraph, table
+from gradmesh.present.sheets import flow_text, sheet_text
+from gradmesh.present.text import paragraph
 from gradmesh_core.data.encoding import Encoding
-from gradmesh_core.jobs.coefficients import largest_coefficients
+from gradmesh_core.jobs.fit_sheets import fit_sheets
 from gradmesh_core.jobs.model import Model
-from gradmesh_core.jobs.result import Result
+from gradmesh_core.jobs.result import PENALTIES, Result
 from gradmesh_core.methods.measures import VALIDATION
 from gradmesh_core.wording import listed, option, rows_of
 
-SHOWN = 60  # coefficients; past this, only the largest
 SHOWN_LEVELS = 20  # classes, and reference levels
-PENALTIES = {"l2": "ridge (L2)", "l1": "lasso (L1)", "nonconvex": "non-convex"}
-DIGITS = {"t": 3, "z": 3, "p": 3}  # significant ones; other columns have 7
+ROLES = {"time": "time", "exposure": "exposure", "offset": "offset", "case_weights": "weights"}
 HEADINGS = {
-    "t_values": "t", "z_values": "z", "p_values": "p", "lower_95": "95% from", "upper_95": "to",
     "log_likelihood": "log-likelihood", "aic": "AIC", "residual_df": "residual df",
     "log_loss": "log-loss", "auc": "AUC", "rmse": "RMSE", "r2": "R²",
 }  # fmt: skip
@@ -52,8 +49,8 @@ def summary(result: Result) -> str:
         scores = {name.removeprefix(VALIDATION): value for name, value in best.items() if name != "iteration"}
         closing.append(f"validation: {named_numbers(scores)}")
     closing += [f"note: {note}" for note in result.notes]
-    flow = flow_text(result.flow) if result.job.get("options", {}).get("where") else ""
-    parts = [paragraph(warnings), paragraph(lines), flow, _coefficient_table(result), paragraph(closing)]
+    tables = [flow_text(result.flow), *map(sheet_text, fit_sheets(result))]
+    parts = [paragraph(warnings), paragraph(lines), *tables, paragraph(closing)]
     return "\n\n".join(filter(None, parts))
 
 
@@ -61,8 +58,9 @@ def _facts(result: Result) -> dict[str, str]:
     """The lines under the status, by label. An empty one does not apply to this result."""
     names = [site["name"] for site in result.sites]
     rows = f"{result.rows:,} rows at " if result.rows else ""
-    return (_model_facts(result, result.model) if result.model else {}) | {
+    return (model_facts(result, result.model) if result.model else {}) | {
         "penalty": _penalty(result),
+        "errors": kind_of_errors(result),
         "method": method(result) + (f", as {result.reason}" if result.automatic else ""),
         "sites": rows + listed(names),
         "graph": _graph(result),
@@ -71,10 +69,12 @@ def _facts(result: Result) -> dict[str, str]:
     }
 
 
-def _model_facts(result: Result, model: Model) -> dict[str, str]:
+def model_facts(result: Result, model: Model) -> dict[str, str]:
     encoding = model.encoding
     kind = f"network of {len(result.parameters):,} parameters" if model.hidden else "model"
     facts = {"model": f"{result.family} {kind} of {encoding.target}"}
+    facts |= {"formula": result.options.get("formula") or ""}
+    facts |= {label: result.options.get(name) or "" for name, label in ROLES.items()}
     counts = result.class_rows  # an older release stored none
     if encoding.positive:
         counted = f" in {counts[1]:,} of {rows_of(result.rows)}" if counts else ""
@@ -85,6 +85,13 @@ def _model_facts(result: Result, model: Model) -> dict[str, str]:
     return facts | {"reference": "" if model.hidden else _reference_levels(encoding)}
 
 
+def kind_of_errors(result: Result) -> str:
+    if result.std_errors is None:
+        return ""
+    kind, _, column = result.options.get("se", "model").partition(":")
+    return {"model": "model-based", "robust": "robust (HC0)", "cluster": f"clustered by {column}"}[kind]
+
+
 def _reference_levels(encoding: Encoding) -> str:
     """A level whose column was left out as aliased has no coefficient either, and so joins the reference."""
     levels = [f"{f.name} = {' or '.join(f.baselines)}" for f in encoding.features if f.baselines]
@@ -92,7 +99,7 @@ def _reference_levels(encoding: Encoding) -> str:
 
 
 def _penalty(result: Result) -> str:
-    options = result.job.get("options")
+    options = result.options
     if not options:  # an older release stored none, so nothing is known of it
         return ""
     terms = ", ".join(
@@ -113,26 +120,3 @@ def _graph(result: Result) -> str:
         return ""
     network = result.network
     return f"{network['topology']}, with mixing rate {network['lambda']:.4f} (0 is the fastest)"
-
-
-def _coefficient_table(result: Result) -> str:
-    """The largest coefficients in their own order, each with its standard error and test if it has them."""
-    shown = largest_coefficients(result, SHOWN)
-    if not shown:
-        return ""
-    values = result.parameters
-    columns = {"coefficient": values}
-    if result.std_errors is not None:
-        columns["std error"] = result.std_errors
-    columns |= {HEADINGS[name]: column for name, column in result.tests().items()}
-
-    label_headings = [""] if shown[0].label is None else ["class", ""]
-    rows = [[*label_headings, *columns]]
-    for position, label, name in shown:
-        labels = [name] if label is None else [label, name]
-        numbers = [f"{column[position]:.{DIGITS.get(heading, 7)}g}" for heading, column in columns.items()]
-        rows.append(labels + numbers)
-    text = table(rows, left=len(label_headings))
-    if len(values) > SHOWN:
-        text += f"\nThese are the largest of {len(values):,}; --json and the model file have all."
-    return text

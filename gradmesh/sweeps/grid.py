@@ -119,7 +119,7 @@ def _run(job: bytes, data: bytes) -> Outcome:
         result = run_in_simulator(replace(pickle.loads(job), shards=pickle.loads(data)))
     except GradmeshError as error:
         return error
-    return replace(result, model=None, point=None, buffers=None, std_errors=None)
+    return replace(result, model=None, point=None, buffers=None, std_errors=None, covariance=None)
 
 
 def _on_processes(data: bytes, jobs: list[bytes], workers: int) -> Generator[Outcome, None, None]:

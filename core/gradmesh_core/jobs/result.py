@@ -10,6 +10,7 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.flow import Flow
 from gradmesh_core.errors import InputError
+from gradmesh_core.jobs import effects
 from gradmesh_core.jobs.choice import may_gossip
 from gradmesh_core.jobs.findings import study_named
 from gradmesh_core.jobs.model import Model
@@ -20,6 +21,8 @@ from gradmesh_core.wording import Message
 
 SUCCESS = ("converged", "completed")
 NAMED_IN_FILE = 100_000  # parameters, past which the model file has them only as an array
+COVARIANCE_PARAMETERS = 500  # past which the covariance is neither sent nor stored: it grows as their square
+PENALTIES = {"l2": "ridge (L2)", "l1": "lasso (L1)", "nonconvex": "non-convex"}
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,15 @@ class Result(Outcome):
         return sum(site["rows"] for site in self.sites)
 
     @property
+    def options(self) -> dict[str, Any]:
+        """As the job ran. A model file of version 1 has none."""
+        return self.job.get("options", {})
+
+    @property
+    def penalised(self) -> bool:
+        return any(self.options.get(name) for name in PENALTIES)
+
+    @property
     def gossiped(self) -> bool:
         compressed = self.settings.get("compress", "").startswith(("lowrank", "int8"))
         return len(self.sites) > 1 and may_gossip(self.algorithm) and not compressed
@@ -100,6 +112,14 @@ class Result(Outcome):
         layers = [dict(zip(names, row, strict=True)) for row in values.reshape(encoding.outputs, -1).tolist()]
         return dict(zip(encoding.labels, layers, strict=True)) if len(layers) > 1 else layers[0]
 
+    @property
+    def test_df(self) -> float | None:
+        """The degrees of freedom of a linear model's t and F tests. Other families use z and χ²."""
+        if not (self.model and self.statistics and self.model.family.estimates_dispersion):
+            return None
+        clusters = self.statistics.get("clusters")
+        return clusters - 1 if clusters else self.statistics["residual_df"]
+
     def tests(self) -> dict[str, Array]:
         """Each coefficient's t (linear) or z value, two-sided p-value and 95% interval."""
         if self.std_errors is None or self.statistics is None:
@@ -108,8 +128,7 @@ class Result(Outcome):
 
         with np.errstate(all="ignore"):
             ratio = self.parameters / self.std_errors
-        if self.model and self.model.family.estimates_dispersion:
-            df = self.statistics["residual_df"]
+        if (df := self.test_df) is not None:
             name = "t_values"
             tail = special.stdtr(df, -np.abs(ratio))
             reach = special.stdtrit(df, 0.975)
@@ -119,6 +138,57 @@ class Result(Outcome):
             reach = special.ndtri(0.975)
         intervals = self.parameters[:, None] + np.outer(self.std_errors, [-reach, reach])
         return {name: ratio, "p_values": 2 * tail, "lower_95": intervals[:, 0], "upper_95": intervals[:, 1]}
+
+    @property
+    def ratio_name(self) -> str:
+        """What `ratios` are, such as "odds ratio"; empty if the model has none."""
+        return effects.ratio_name(self.model) if self.model else ""
+
+    def ratio_arrays(self) -> effects.Ratios:
+        assert self.model is not None
+        return effects.ratios(self.model, self.std_errors, self.covariance)
+
+    @property
+    def ratios(self) -> dict[str, Any]:
+        """By name, each `ratio`, and with standard errors its `lower_95` and `upper_95`.
+
+        The intercept and the pieces of a curve have none. Softmax's are by class, each against the first.
+        """
+        if not self.ratio_name:
+            return {}
+        assert self.model is not None
+        encoding = self.model.encoding
+        arrays = {
+            key: each for key, each in self.ratio_arrays()._asdict().items() if not np.isnan(each).all()
+        }
+        names = encoding.names()
+        layers: list[dict[str, Any]] = [{} for _ in range(encoding.outputs)]
+        for position in np.flatnonzero(~np.isnan(arrays.get("ratio", []))).tolist():
+            layer, column = divmod(position, len(names))
+            layers[layer][names[column]] = {key: float(each[position]) for key, each in arrays.items()}
+        return dict(zip(encoding.labels[1:], layers[1:], strict=True)) if len(layers) > 1 else layers[0]
+
+    @property
+    def joint_tests(self) -> dict[str, dict[str, Any]]:
+        """By term, Wald's test that its coefficients are all 0: `statistic` (χ², or F), `df`, `p_value`."""
+        if self.model is None or self.covariance is None:
+            return {}
+        tests = effects.joint_tests(self.model, self.covariance, self.test_df)
+        return {term: test._asdict() for term, test in tests.items()}
+
+    def _effects(self) -> dict[str, Any]:
+        """For `to_json`, those that this model has and is small enough for."""
+        found: dict[str, Any] = {}
+        if self.ratio_name and len(self.parameters) <= NAMED_IN_FILE:
+            found |= {"ratio_name": self.ratio_name, "ratios": self.ratios}
+        if (covariance := self._kept_covariance) is not None:
+            rows = np.array([self.by_name(row) for row in covariance])
+            found |= {"joint_tests": self.joint_tests, "covariance": self.by_name(rows)}
+        return strict_json(found)
+
+    @property
+    def _kept_covariance(self) -> Array | None:
+        return self.covariance if len(self.parameters) <= COVARIANCE_PARAMETERS else None
 
     def to_json(self, *, named: bool = True) -> dict[str, Any]:
         """The result as `--json` prints it. A number that is not finite is null."""
@@ -141,11 +211,13 @@ class Result(Outcome):
             found |= {"std_errors": {}} | {
                 key: strict_json(self.by_name(values)) for key, values in errors.items()
             }
+            found |= self._effects()
         return found
 
     def to_record(self) -> dict[str, Any]:
         """Arrays and JSON values, for the wire."""
         record = {item.name: getattr(self, item.name) for item in fields(Result)}
+        record["covariance"] = self._kept_covariance
         record["flow"] = msgspec.to_builtins(self.flow)
         record["cross_validation"] = msgspec.to_builtins(self.cross_validation)
         record["model"] = self.model and self.model.to_record()
