@@ -175,7 +175,8 @@ def together(routines: list[Routine[T]], reply: Any) -> Routine[list[T]]:
     latest: list[Any] = [advance(routine, None) for routine in routines]
     while sums := {i: request for i, request in enumerate(latest) if not isinstance(request, Done)}:
         arrays = [array for part in sums.values() for array in part.arrays]
-        answers = yield Sum(*arrays, then=partial(answer, list(sums.values())), reply=list[reply])
+        wide = any(part.wide for part in sums.values())
+        answers = yield Sum(*arrays, then=partial(answer, list(sums.values())), reply=list[reply], wide=wide)
         for i, found in zip(sums, answers, strict=True):
             latest[i] = advance(routines[i], found)
     return [done.value for done in latest]
