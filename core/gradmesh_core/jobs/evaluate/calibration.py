@@ -34,7 +34,9 @@ def regression(family: Family, rows: Scored, centre: float, spread: float) -> Ro
         fits.append(_newton(family, rows, np.vstack([ones, (rows.s - rows.offset - centre) / spread])))
     level, *tilt = yield from together(fits, Array)
     found = {} if level is None else {"calibration_intercept": float(level[0])}
-    return found | {"calibration_slope": 1 + float(x[1]) / spread for x in tilt if x is not None}
+    if tilt and tilt[0] is not None:
+        found["calibration_slope"] = 1 + float(tilt[0][1]) / spread
+    return found
 
 
 def own_regression(family: Family, rows: Scored) -> dict[str, float]:

@@ -72,7 +72,9 @@ class Tuning(Struct, frozen=True):
             [f"{value:.4g}", "" if deviance is None else f"{deviance:.6g}", "chosen" * (value == self.chosen)]
             for value, deviance in zip(self.values, self.deviances, strict=True)
         ]
-        return Sheet(f"The path of {self.penalty}", [self.penalty, "deviance out of fold", ""], rows, labels=0)
+        return Sheet(
+            f"The path of {self.penalty}", [self.penalty, "deviance out of fold", ""], rows, labels=0
+        )
 
     def chart(self) -> Chart:
         found = {
@@ -98,7 +100,9 @@ class Evaluation(Struct, frozen=True):
 
     def sheets(self) -> list[Sheet]:
         known = [name for name in HEADINGS if getattr(self.pooled, name) is not None]
-        sheets = [self._sheet(self._title, [name for name in known if name not in OF_CALIBRATION], self._notes)]
+        sheets = [
+            self._sheet(self._title, [name for name in known if name not in OF_CALIBRATION], self._notes)
+        ]
         if names := [name for name in known if name in OF_CALIBRATION]:
             note = "Means of the target and the prediction. Ideally the intercept is 0 and the slope is 1."
             sheets.append(self._sheet("Calibration" + self._out_of_fold, names, [note]))
@@ -121,15 +125,20 @@ class Evaluation(Struct, frozen=True):
     def methods(self) -> str:
         sentences = ["The model was scored on each site's rows, and on all of them together."]
         if self.folds:
-            how = "leaving out each site in turn" if self.folds == "site" else f"{self.folds}-fold cross-validation"
+            how = (
+                "leaving out each site in turn"
+                if self.folds == "site"
+                else f"{self.folds}-fold cross-validation"
+            )
             sentences = [
                 f"The model was assessed by {how}. Its coefficients were fitted anew for each fold; the "
-                "columns, their scaling, levels, knots and imputed values, and any dispersion, came from all rows."
+                "columns, their scaling, levels, knots and imputed values, and any dispersion, came from "
+                "all rows."
             ]
         if tuning := self.tuning:
             sentences.append(
-                f"The {tuning.penalty.upper()} penalty ({tuning.chosen:.3g}) was that of {len(tuning.values)} "
-                "with the least deviance on the same folds, so the scores are optimistic."
+                f"The {tuning.penalty.upper()} penalty ({tuning.chosen:.3g}) was that of "
+                f"{len(tuning.values)} with the least deviance on the same folds, so the scores are optimistic."
             )
         if self.pooled.auc is not None:
             sentences.append("The AUC has DeLong's interval; the pooled one is from binned predictions.")

@@ -87,4 +87,8 @@ def scores_of(family_name: str, totals: Array, centre: float) -> dict[str, float
     if classifies:
         return found | {"brier": error}
     variance = square - observed**2
-    return found | {"rmse": math.sqrt(error)} | ({"r2": 1 - error / variance} if variance > 1e-14 * square else {})
+    return (
+        found
+        | {"rmse": math.sqrt(error)}
+        | ({"r2": 1 - error / variance} if variance > 1e-14 * square else {})
+    )

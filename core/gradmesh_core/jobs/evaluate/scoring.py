@@ -23,7 +23,9 @@ NAMES = Scores.__struct_fields__[2:]
 COARSE = 40  # bins at most for a target of numbers, as they serve only the chart
 
 
-def score(job: Job, encoding: Encoding, sites: list[Scored], screened: Screened, k: int) -> Routine[Evaluation]:
+def score(
+    job: Job, encoding: Encoding, sites: list[Scored], screened: Screened, k: int
+) -> Routine[Evaluation]:
     """`sites` has each local site's rows, as `screen` left them."""
     family = encoding.family
     is_calibrated = family != "cox" and encoding.outputs == 1
@@ -70,7 +72,11 @@ def _calibrate(
     fitted, *coarse = yield from together(routines, Any)
     starts = coarse[0] if coarse else np.arange(BINS)
     centre = float(means[0]) if family.constant_curvature else 0.0
-    return fitted, centre, np.add.reduceat(calibration.binned(family, rows, bins, BINS, centre), starts, axis=1)
+    return (
+        fitted,
+        centre,
+        np.add.reduceat(calibration.binned(family, rows, bins, BINS, centre), starts, axis=1),
+    )
 
 
 def _conclude(
@@ -79,7 +85,10 @@ def _conclude(
     total, (values, known), by_bin = totals
     if not np.isfinite(total).all():
         raise InputError("the model's errors overflow; check the units of its columns and its target")
-    own = [{name: row[j] for j, name in enumerate(NAMES) if has[j]} for row, has in zip(values, known, strict=True)]
+    own = [
+        {name: row[j] for j, name in enumerate(NAMES) if has[j]}
+        for row, has in zip(values, known, strict=True)
+    ]
     pooled = scores_of(family, total, centre) | fitted
     tolerance = None
     if family == "logistic":
@@ -102,4 +111,6 @@ def _conclude(
 
 
 def _scores(rows: int, hidden: bool, found: dict[str, float]) -> Scores:
-    return Scores(rows, hidden, **{name: float(value) for name, value in found.items() if math.isfinite(value)})
+    return Scores(
+        rows, hidden, **{name: float(value) for name, value in found.items() if math.isfinite(value)}
+    )

@@ -58,7 +58,9 @@ def screen(job: Job, encoding: Encoding, sites: list[Scored], k: int) -> Routine
 def _judge(names: list[str], target: str, k: int, counts: Array, has_enough: Array, total: Array) -> Screened:
     rows, lost, is_thin, is_near = counts.round().astype(int)
     if not rows.any():
-        raise InputError("no row can be scored" + (", as the sites' rules left all out" if lost.any() else ""))
+        raise InputError(
+            "no row can be scored" + (", as the sites' rules left all out" if lost.any() else "")
+        )
     hidden = rules.sites_to_hide(is_thin > 0, has_enough > 0.5, total, rows, k)
     if hidden is None:
         raise InputError(
@@ -70,7 +72,9 @@ def _judge(names: list[str], target: str, k: int, counts: Array, has_enough: Arr
     if is_near.any():
         hidden[:] = True
         near = listed([names[node] for node in np.flatnonzero(is_near)])
-        notes = [f"No site's scores are shown: at {near}, the rows differ by only a few from an earlier job's."]
+        notes = [
+            f"No site's scores are shown: at {near}, the rows differ by only a few from an earlier job's."
+        ]
     elif hidden.any():
         notes = [
             f"A site with under {k} rows of an outcome is hidden, and so are enough others that the pooled "

@@ -85,7 +85,9 @@ def _refuse_target_as_predictor(job: Job, encoding: Encoding, predictors: list[s
         raise InputError(fault + option("min_count") + " does not allow")
 
 
-def _compare_with_training(job: Job, encoding: Encoding, cohort: Cohort, predictors: list[str]) -> Routine[list[str]]:
+def _compare_with_training(
+    job: Job, encoding: Encoding, cohort: Cohort, predictors: list[str]
+) -> Routine[list[str]]:
     """Leave out rows whose outcome the model does not know, and warn of new levels. Returns notes."""
     names = job.mesh.names
     k = cohort.min_count
@@ -102,7 +104,7 @@ def _compare_with_training(job: Job, encoding: Encoding, cohort: Cohort, predict
             unseen = [_unseen(encoding, feature, table, k) for feature in features]
             gaps = np.any([is_missing(require(table, column)) for column in predictors], axis=0)
         new_levels[:, node] = np.greater_equal(unseen, k)
-        counts += [*unseen, np.count_nonzero(gaps)]
+        counts += np.append(unseen, np.count_nonzero(gaps))
         rows[node] = table.rows
     new_levels, (*unseen, filled), rows = yield Sum(new_levels[None], counts[None], rows[None])
     if unknown := sum(cohort.rows) - int(rows.sum()):
@@ -114,7 +116,7 @@ def _compare_with_training(job: Job, encoding: Encoding, cohort: Cohort, predict
         if count:
             where = f" (at {listed([names[node] for node in np.flatnonzero(flags)])})" * bool(flags.any())
             taken = "a rare one" if RARE in _known(feature) else "the baseline"
-            fault = f"{feature.name} has a level that the model has no term for in {rows_of(int(count), k)}{where}"
+            fault = f"{feature.name} has a level that the model lacks in {rows_of(int(count), k)}{where}"
             cohort.warnings.append(f"{fault}; it is scored as {taken}")
     return [f"missing cells in {rows_of(int(filled), k)} were filled as in the model's fit"] if filled else []
 
@@ -122,7 +124,7 @@ def _compare_with_training(job: Job, encoding: Encoding, cohort: Cohort, predict
 def _check_outcomes(encoding: Encoding, is_known: Array, k: int) -> None:
     unknown = np.count_nonzero(~is_known)
     if unknown >= k and 4 * unknown > len(is_known):
-        fault = f"many of its rows have none of the model's labels of {encoding.target} ({listed(encoding.labels)})"
+        fault = f"many rows have none of the model's labels of {encoding.target} ({listed(encoding.labels)})"
         raise InputError(fault + "; code it as the training rows did, as with " + option("define"))
 
 
