@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gradmesh_core.data.readers import read
+from gradmesh_core.data.readers.addresses import refuse_address
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.jobs.data_plan import reading
 from gradmesh_core.jobs.spec import Spec
@@ -31,6 +32,8 @@ def gather(shards: Shards, spec: Spec) -> dict[str, Any]:
     if not shards:
         raise InputError("name a data file for each site, or one file and " + option("nodes") + " N")
     sources = sources_of(shards)
+    for source in sources:
+        refuse_address(source)  # before it can become a site's name
     if spec.split or spec.nodes not in (None, len(sources)):
         if len(sources) > 1 or spec.objective:
             raise InputError(

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -33,6 +34,8 @@ class Text:
     values: list[str]
     flaw: Flaw | None = None
     doubtful_na: bool = False  # NA was read as missing among codes, though no other column has a gap
+    # In a file with value labels, each value's other name: a label's code, or a code's label.
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
     def take(self, index: Array) -> "Text":
         return replace(self, codes=self.codes[index])
@@ -41,6 +44,11 @@ class Text:
 @dataclass(frozen=True)
 class Dates:
     """A column of dates or times, which no model uses."""
+
+    cells: Text | None = None  # as spelled, if `read` was told to keep them
+
+    def take(self, index: Array) -> "Dates":
+        return Dates(self.cells and self.cells.take(index))
 
 
 Column: TypeAlias = Array | Text | Dates  # an Array is float64: finite, or NaN where missing
@@ -75,9 +83,7 @@ class Table:
         """The rows at the given positions."""
 
         def pick(column: Column) -> Column:
-            if isinstance(column, Text):
-                return column.take(index)
-            return column if isinstance(column, Dates) else column[index]
+            return column.take(index) if isinstance(column, Text | Dates) else column[index]
 
         columns = {name: pick(column) for name, column in self.columns.items()}
         matrix = None if self.matrix is None else self.matrix[index]

@@ -11,7 +11,8 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gradmesh_core.data.readers import delimited, excel, libsvm, memory, npz, parquet
+from gradmesh_core.data.readers import delimited, excel, libsvm, memory, npz, parquet, statistical
+from gradmesh_core.data.readers.addresses import refuse_address
 from gradmesh_core.data.readers.options import ReadOptions
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
@@ -29,6 +30,7 @@ FORMATS = (
     Format(parquet.recognise, parquet.read),
     Format(npz.recognise, npz.read),
     Format(excel.recognise, excel.read),
+    Format(statistical.recognise, statistical.read),
     Format(libsvm.recognise, libsvm.read),
     Format(lambda path: True, delimited.read),
 )
@@ -42,6 +44,9 @@ def read(
     target: str | None = None,
     na: Mapping[str | None, Collection[str]] | None = None,
     keep_totals: bool = False,
+    keep_dates: bool = False,
+    sought: Mapping[str, Collection[str]] | None = None,
+    quantities: Collection[str] = (),
 ) -> Table:
     """Read a path, a pandas or polars frame, an `(X, y)` pair or a bare X. A Table is returned as it is.
 
@@ -52,12 +57,17 @@ def read(
     na: more codes for a missing cell, by column, or under None for all columns. With the code "", the
         usual words for a missing cell, such as NA, are levels.
     keep_totals: keep rows that sum up other rows, for a caller that must answer row by row.
+    keep_dates: keep the cells of a file's date columns, for a site's query.
+    sought: the values that the job names, by column. A column with value labels is read as its codes
+        if these are codes.
+    quantities: columns that the job needs as numbers, whatever value labels they have.
     """
     if isinstance(source, Table):
         return source
-    options = ReadOptions(named, labels, target, na or {}, keep_totals)
+    options = ReadOptions(named, labels, target, na or {}, keep_totals, keep_dates, sought or {}, quantities)
     if not isinstance(source, str | os.PathLike):
         return memory.read(source, options)
+    refuse_address(source)
     try:
         return _read_file(Path(source).expanduser(), options)
     except InputError as error:

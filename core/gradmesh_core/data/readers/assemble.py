@@ -87,6 +87,8 @@ def _read(name: str, raw: RawColumn, options: ReadOptions, style: Style) -> _Rea
     text = missing.labels_without(raw, codes, style.mark)
     is_label = options.needs_spelling(name, raw.codes[:1000].tolist())
     reading = _Reading(text if raw.is_category else from_labels(text, style, is_label))
+    if options.keep_dates and isinstance(reading.column, Dates):
+        reading.column = Dates(text)
     reading.is_na = missing.rows_of_na(raw)
     if not isinstance(reading.column, np.ndarray):
         return replace(reading, cells=raw, text=text)

@@ -119,8 +119,19 @@ class Cells:
         code = {cell: position for position, cell in enumerate(dict.fromkeys(cells))}
         return cls(list(code), np.fromiter(map(code.__getitem__, cells), np.int32, len(cells)), is_category)
 
+    @classmethod
+    def coded(cls, values: list[str], codes: Array, is_category: bool = False) -> "Cells":
+        """From values in any order, which may repeat."""
+        return cls(values, codes, is_category).take(np.arange(len(codes)))
+
     def take(self, rows: Array) -> "Cells":
-        return Cells.of([self.values[code] for code in self.codes[rows].tolist()], self.is_category)
+        codes = self.codes[rows]
+        used, first = np.unique(codes, return_index=True)
+        used = used[np.argsort(first)]
+        taken = Cells.of([self.values[code] for code in used.tolist()])
+        renumbered = np.zeros(len(self.values), np.int32)
+        renumbered[used] = taken.codes
+        return Cells(taken.values, renumbered[codes], self.is_category)
 
 
 def spell_cell(value: object) -> str:

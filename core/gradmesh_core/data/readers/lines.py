@@ -25,11 +25,14 @@ def is_gzip(path: Path) -> bool:
 
 
 def encoding_of(path: Path) -> str:
+    with (gzip.open if is_gzip(path) else open)(path, "rb") as file:
+        return encoding_in(file.read())
+
+
+def encoding_in(text: bytes) -> str:
     from bs4 import UnicodeDammit
 
-    with (gzip.open if is_gzip(path) else open)(path, "rb") as file:
-        text = UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252", "iso-8859-1"])
-    return str(text.original_encoding)
+    return str(UnicodeDammit(text, user_encodings=["utf-8", "windows-1252", "iso-8859-1"]).original_encoding)
 
 
 def lines(path: Path, encoding: str = "utf-8", errors: str = "strict") -> Iterator[str]:

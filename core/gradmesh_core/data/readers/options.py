@@ -18,16 +18,25 @@ class ReadOptions:
     target: str | None = None
     na: Mapping[str | None, Collection[str]] = field(default_factory=dict)
     keep_totals: bool = False
+    keep_dates: bool = False
+    sought: Mapping[str, Collection[str]] = field(default_factory=dict)
+    quantities: Collection[str] = ()
 
     def is_categorical(self, name: str) -> bool:
         return any(key(name) == key(label) for label in self.labels)
+
+    def is_target(self, name: str) -> bool:
+        return self.target is not None and key(name) == key(self.target)
+
+    def needs_dates(self, name: str) -> bool:
+        """Whether a column of dates must be spelled out."""
+        return self.keep_dates or self.is_categorical(name)
 
     def needs_spelling(self, name: str, cells: Sequence[object]) -> bool:
         """Whether the job may use this column as labels."""
         if self.is_categorical(name):
             return True
-        is_target = self.target is not None and key(name) == key(self.target)
-        return is_target and len(set(cells[:SAMPLE_ROWS])) <= MOST_TARGET_CODES
+        return self.is_target(name) and len(set(cells[:SAMPLE_ROWS])) <= MOST_TARGET_CODES
 
     def missing_codes(self, name: str | None) -> set[str]:
         """The job's codes for a missing cell in this column, in lower case. None asks for the common ones."""

@@ -43,7 +43,7 @@ def read(path: Path, options: ReadOptions) -> Table:
         def column(j: int) -> RawColumn:
             if j in found:
                 return found.pop(j)
-            if kinds[j].startswith(("DATE", "TIME", "INTERVAL")) and not options.is_categorical(names[j]):
+            if kinds[j].startswith(("DATE", "TIME", "INTERVAL")) and not options.needs_dates(names[j]):
                 return Dates()
             if kinds[j] in ("BLOB", "DECIMAL"):  # a BLOB is text, from a writer that does not mark it as such
                 values = database.execute(f"SELECT #{j + 1} FROM {source}").fetchall()
