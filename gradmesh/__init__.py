@@ -12,10 +12,10 @@ from gradmesh_core import VERSION as __version__
 
 TYPE_CHECKING = False  # `typing` takes longer to import than this package
 if TYPE_CHECKING:
-    from gradmesh.api import describe, evaluate, fit, load, simulate, survival
+    from gradmesh.api import approvals, compare, describe, evaluate, fit, load, report, simulate, survival
     from gradmesh.client import Client
     from gradmesh.estimators import FederatedClassifier, FederatedRegressor
-    from gradmesh.results import ConvergenceError, Findings, Result
+    from gradmesh.results import Comparison, ConvergenceError, Findings, Result
     from gradmesh.sweeps.grid import sweep
     from gradmesh.sweeps.table import Sweep
     from gradmesh_core.errors import GradmeshError, InputError, NetworkError
@@ -36,15 +36,18 @@ else:  # hidden from type checkers, so that they still catch a misspelt name
 
 
 __all__ = [
-    "Client", "ConvergenceError", "FederatedClassifier", "FederatedRegressor", "Findings", "GradmeshError",
-    "InputError", "LocalObjective", "Mix", "NetworkError", "Node", "Result", "SparseMix", "State", "Sum",
-    "Sweep", "__version__", "describe", "evaluate", "fit", "load", "simulate", "survival", "sweep",
+    "Client", "Comparison", "ConvergenceError", "FederatedClassifier", "FederatedRegressor", "Findings",
+    "GradmeshError", "InputError", "LocalObjective", "Mix", "NetworkError", "Node", "Result", "SparseMix",
+    "State", "Sum", "Sweep", "__version__", "approvals", "compare", "describe", "evaluate", "fit", "load",
+    "report", "simulate", "survival", "sweep",
 ]  # fmt: skip
 _NAMES_BY_MODULE = {
-    "gradmesh.api": ["describe", "evaluate", "fit", "load", "simulate", "survival"],
+    "gradmesh.api": [
+        "approvals", "compare", "describe", "evaluate", "fit", "load", "report", "simulate", "survival",
+    ],
     "gradmesh.client": ["Client"],
     "gradmesh.estimators": ["FederatedClassifier", "FederatedRegressor"],
-    "gradmesh.results": ["ConvergenceError", "Findings", "Result"],
+    "gradmesh.results": ["Comparison", "ConvergenceError", "Findings", "Result"],
     "gradmesh.sweeps.grid": ["sweep"],
     "gradmesh.sweeps.table": ["Sweep"],
     "gradmesh_core.errors": ["GradmeshError", "InputError", "NetworkError"],
@@ -52,4 +55,4 @@ _NAMES_BY_MODULE = {
     "gradmesh_core.objectives.user_code": ["LocalObjective"],
     "gradmesh_core.protocol.records": ["State"],
     "gradmesh_core.protocol.requests": ["Mix", "SparseMix", "Sum"],
-}
+}  # fmt: skip

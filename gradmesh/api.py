@@ -1,5 +1,6 @@
-"""The functions that run a job here. NumPy and gRPC load in them, once the agents' processes have begun."""
+"""The functions of the commands. NumPy and gRPC load in them, once any agents' processes have begun."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gradmesh.errors import in_python
@@ -7,7 +8,7 @@ from gradmesh.inputs.keywords import Described, File, Fitted, Simulated, Survive
 
 if TYPE_CHECKING:
     from gradmesh.present.progress import Callback
-    from gradmesh.results import Findings, Result
+    from gradmesh.results import Comparison, Findings, Result
 
 
 @takes(Fitted)
@@ -95,8 +96,44 @@ def simulate(
 
 
 def load(path: File) -> Any:
-    """Read a Result or Findings from its file, which `save` or the command line's `--out` wrote."""
-    from gradmesh.results import Findings, Result
+    """Read a Result, Findings or Comparison from the file that `save` or the command line's `--out` wrote."""
+    from gradmesh.results import Comparison, Findings, Result
     from gradmesh_core.jobs.outcome import load_any
 
-    return load_any(path, Result, Findings)
+    return load_any(path, Result, Findings, Comparison)
+
+
+def compare(first: "File | Result", second: "File | Result") -> "Comparison":
+    """Test two fits of the same rows against each other, by their likelihood ratio, in either order.
+
+    If neither is a special case of the other, there are only their AICs. Raises InputError for fits of
+    different rows, targets or families, and for those with a penalty or robust errors.
+    """
+    from gradmesh.results import Comparison, Result, loaded
+    from gradmesh_core.jobs import comparison
+
+    with in_python():
+        return Comparison(**vars(comparison.compare(loaded(first, Result), loaded(second, Result))))
+
+
+def report(*results: "File | Result | Findings | Comparison", out: File, title: str | None = None) -> Path:
+    """Write one self-contained HTML page of these results, or of their files, and give its path."""
+    from gradmesh.present.report import write_report
+    from gradmesh.results import Comparison, Findings, Result, loaded
+
+    with in_python():
+        write_report([loaded(each, Result, Findings, Comparison) for each in results], Path(out), title)
+    return Path(out)
+
+
+def approvals(
+    state: File, *, approve: str | None = None, deny: str | None = None, reason: str = ""
+) -> dict[str, Any]:
+    """At a site: list the jobs that wait in its agent's `state` folder, or `approve` or `deny` one by id.
+
+    It gives what `gradmesh approvals --json` prints: `waiting`; or the `job` and its new `status`.
+    """
+    from gradmesh.local.approvals import list_or_decide
+
+    with in_python():
+        return list_or_decide(Path(state), approve, deny, reason)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from gradmesh import api
 from gradmesh.errors import in_python
 from gradmesh.inputs.keywords import File, Submitted, takes
 from gradmesh.inputs.options import model_option
 from gradmesh.inputs.request import count, spec_of
 from gradmesh.present.progress import Callback, Progress
 from gradmesh.remote.connection import Connection, plain_status
-from gradmesh.results import Findings, Result, finish
+from gradmesh.results import Comparison, Findings, Result, finish
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.wording import option
@@ -66,6 +67,19 @@ class Client:
     def survival(self, **options: Any) -> Findings:
         """As `gradmesh.survival`, at `agents` or `sites` as for `submit`."""
         return self.result(self.submit(kind="survival", **options))
+
+    def compare(self, first: str | Path | Result, second: str | Path | Result) -> Comparison:
+        """As `gradmesh.compare`. A string is a job's id; give a file as a Path."""
+        return api.compare(self._fetched(first), self._fetched(second))
+
+    def report(
+        self, *results: str | Path | Result | Findings | Comparison, out: File, title: str | None = None
+    ) -> Path:
+        """As `gradmesh.report`. A string is a job's id; give a file as a Path."""
+        return api.report(*map(self._fetched, results), out=out, title=title)
+
+    def _fetched(self, given: Any) -> Any:
+        return self.result(given) if isinstance(given, str) else given
 
     def status(self, job: str | None = None) -> dict[str, Any]:
         """The sites and the newest jobs, as `gradmesh status --json` has them; or one job's entry.

@@ -1,5 +1,6 @@
 """A job's result, with what a person at a prompt does next."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,17 +10,18 @@ import numpy as np
 
 from gradmesh.errors import in_python
 from gradmesh.present import charts, figures
-from gradmesh.present.sheets import findings_summary
+from gradmesh.present.sheets import comparison_summary, findings_summary
 from gradmesh.present.summary import summary
 from gradmesh_core import errors
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.readers import read
 from gradmesh_core.data.table import as_number, key, label_key
 from gradmesh_core.errors import InputError
-from gradmesh_core.jobs import findings
+from gradmesh_core.jobs import comparison, findings
 from gradmesh_core.jobs import result as core
 from gradmesh_core.jobs.any_result import AnyResult
 from gradmesh_core.jobs.model import Model
+from gradmesh_core.jobs.outcome import Outcome, load_any
 from gradmesh_core.objectives.user_code import OnePass
 from gradmesh_core.wording import listed
 
@@ -71,7 +73,7 @@ class Result(core.Result):
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probability of each of `classes`."""
-        if self.model and not self.model.family.classifies:
+        if self.model and not self.model.classes:
             raise InputError(f"a {self.family} model has no classes; use predict")
         return self._means(X)
 
@@ -122,6 +124,18 @@ class Findings(findings.Findings):
         return figures.present(charts.plot(self.content.charts()), path)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(comparison.Comparison):
+    """What `compare` gives. `statistic`, `df` and `p_value` are None if `notes` say that there is no test."""
+
+    def __repr__(self) -> str:
+        return comparison_summary(self)
+
+    def summary(self) -> str:
+        """The tables that the command line prints."""
+        return Text(comparison_summary(self))
+
+
 class ConvergenceError(errors.ConvergenceError):
     """Training diverged, or stopped short of the optimum. `result` has its trace, but no model."""
 
@@ -140,6 +154,16 @@ def finish(result: AnyResult, sources: Sequence[Any] = ()) -> Any:
     if sources and isinstance(sources[0], OnePass):
         return replace(finished, module=sources[0].trained(result))
     return replace(finished, labels=_labels_as_given(result.model, sources)) if result.model else finished
+
+
+def loaded(given: Any, *kinds: type[Outcome]) -> Any:
+    """A result of one of these kinds, given as itself or as its file."""
+    if isinstance(given, str | os.PathLike):
+        return load_any(given, *kinds)
+    if not isinstance(given, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise InputError(f"give a {wanted}, or its file, and not a {type(given).__name__}")
+    return given
 
 
 def _labels_from_text(classes: list[str]) -> list[Any]:

@@ -18,6 +18,7 @@ COMMANDS = (
     "demo",
     "local",
     "study",
+    "write_up",
     "predict",
     "certs",
     "services",

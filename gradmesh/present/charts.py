@@ -1,12 +1,16 @@
 """A job's charts, drawn with Matplotlib."""
 
+import io
+import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from gradmesh.present.figures import panels
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.exhibits import Chart
+from gradmesh_core.wording import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,36 +19,53 @@ if TYPE_CHECKING:
 
 def plot(charts: Sequence[Chart]) -> "Figure":
     """Side by side."""
-    from matplotlib.figure import Figure
-
     if not charts:
         raise InputError("this result has nothing to plot")
-    figure = Figure(figsize=(5.5 * len(charts), 4.2), layout="constrained")
-    for axes, chart in zip(figure.subplots(1, len(charts), squeeze=False)[0], charts, strict=True):
+    figure, all_axes = panels(len(charts))
+    for axes, chart in zip(all_axes, charts, strict=True):
         draw(chart, axes)
     return figure
+
+
+def svg(chart: Chart) -> str:
+    """An element for a page. Its words stay text, which Matplotlib escapes and the browser draws."""
+    import matplotlib
+
+    figure = plot([chart])
+    figure.set_size_inches(4.6, 3.6)
+    file = io.StringIO()
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts may have what Matplotlib's lack
+        figure.savefig(file, format="svg", metadata=no_metadata)
+    return "<svg" + file.getvalue().partition("<svg")[2]
 
 
 def draw(chart: Chart, axes: "Axes") -> None:
     steps = chart.style == "steps"
     lines = []
     for series in chart.series:
-        style = "o" if chart.style == "points" else "-"
-        (line,) = axes.plot(series.x, series.y, style, drawstyle="steps-post" if steps else "default")
+        marks: dict[str, Any] = (
+            {"linestyle": "none", "marker": "o", "markersize": 4} if chart.style == "points" else {}
+        )
+        (line,) = axes.plot(series.x, series.y, drawstyle="steps-post" if steps else "default", **marks)
         lines.append(line)
         if series.lower:
             lower, upper = np.array([series.lower, series.upper], dtype=float)
             colour = line.get_color()
             if chart.style == "points":
-                axes.vlines(series.x, lower, upper, color=colour)
+                axes.vlines(series.x, lower, upper, color=colour, linewidth=1)
             else:
                 step: Literal["post"] | None = "post" if steps else None
                 axes.fill_between(series.x, lower, upper, step=step, color=colour, alpha=0.15, linewidth=0)
     if chart.diagonal:
         axes.axline((0, 0), slope=1, color="grey", linestyle=":")
-    axes.set_title(chart.title, parse_math=False)
-    axes.set_xlabel(chart.x_label, parse_math=False)
-    axes.set_ylabel(chart.y_label, parse_math=False)
+    if steps and all(0 <= y <= 1 for series in chart.series for y in series.y):
+        axes.set_ylim(0, 1.02)  # a share that is cut off above 0 looks to fall further than it does
+    axes.set_title(printable(chart.title), loc="left", fontsize=10, parse_math=False)
+    axes.set_xlabel(printable(chart.x_label), fontsize=9, parse_math=False)
+    axes.set_ylabel(printable(chart.y_label), fontsize=9, parse_math=False)
     if len(lines) > 1:
-        for text in axes.legend(lines, [series.name for series in chart.series]).get_texts():
+        names = [printable(series.name) for series in chart.series]
+        for text in axes.legend(lines, names, fontsize=8, edgecolor="none").get_texts():
             text.set_parse_math(False)

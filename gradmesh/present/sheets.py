@@ -4,6 +4,7 @@ import textwrap
 
 from gradmesh.present.text import paragraph, table
 from gradmesh_core.data.flow import Flow
+from gradmesh_core.jobs.comparison import Comparison
 from gradmesh_core.jobs.exhibits import Sheet
 from gradmesh_core.jobs.findings import Findings
 from gradmesh_core.wording import listed
@@ -22,15 +23,18 @@ def flow_text(flow: Flow | None) -> str:
     return table(flow.lines()) if flow and flow.exclusions else ""
 
 
+def comparison_summary(comparison: Comparison) -> str:
+    return _between_remarks(comparison, [sheet_text(sheet) for sheet in comparison.sheets()])
+
+
 def findings_summary(findings: Findings) -> str:
     sites = listed([site["name"] for site in findings.sites])
-    parts = [
-        paragraph(f"warning: {warning}" for warning in findings.warnings),
-        paragraph(
-            [f"{findings.rows:,} rows at {sites}: {findings.rounds:,} rounds, {findings.seconds:.2f} s"]
-        ),
-        flow_text(findings.flow),
-        *map(sheet_text, findings.content.sheets()),
-        paragraph(f"note: {note}" for note in findings.notes),
-    ]
-    return "\n\n".join(filter(None, parts))
+    status = f"{findings.rows:,} rows at {sites}: {findings.rounds:,} rounds, {findings.seconds:.2f} s"
+    tables = map(sheet_text, findings.content.sheets())
+    return _between_remarks(findings, [paragraph([status]), flow_text(findings.flow), *tables])
+
+
+def _between_remarks(result: Findings | Comparison, parts: list[str]) -> str:
+    warnings = paragraph(f"warning: {warning}" for warning in result.warnings)
+    notes = paragraph(f"note: {note}" for note in result.notes)
+    return "\n\n".join(filter(None, [warnings, *parts, notes]))

@@ -13,6 +13,7 @@ SHOWN_LEVELS = 20  # classes, and reference levels
 ROLES = {"time": "time", "exposure": "exposure", "offset": "offset", "case_weights": "weights"}
 HEADINGS = {
     "log_likelihood": "log-likelihood", "aic": "AIC", "residual_df": "residual df",
+    "alpha": "dispersion α", "alpha_std_error": "its std error", "lr_chi2": "χ²", "lr_df": "df", "lr_p": "p",
     "log_loss": "log-loss", "auc": "AUC", "rmse": "RMSE", "r2": "R²",
 }  # fmt: skip
 
@@ -24,6 +25,16 @@ def named_numbers(values: dict[str, float]) -> str:
         if value is not None
     )
     return ", ".join(f"{HEADINGS.get(name, name)} {value}" for name, value in shown)
+
+
+def statistic_lines(result: Result) -> list[str]:
+    """The kind of errors and the tests of proportional hazards are shown elsewhere."""
+    statistics = result.statistics or {}
+    elsewhere = ("standard_errors", "clusters", "ph_", "lr_")
+    lines = [named_numbers({name: x for name, x in statistics.items() if not name.startswith(elsewhere)})]
+    if test := {name: x for name, x in statistics.items() if name.startswith("lr_")}:
+        lines.append(f"likelihood ratio against no predictors: {named_numbers(test)}")
+    return list(filter(None, lines))
 
 
 def method(result: Result) -> str:
@@ -42,7 +53,7 @@ def summary(result: Result) -> str:
     if result.simulated_seconds is not None:
         lines[0] += f"; {result.simulated_seconds:,.4g} s on the simulated links"
     lines += [f"{label + ':':11}{text}" for label, text in _facts(result).items() if text]
-    closing = [named_numbers(result.statistics)] if result.statistics else []
+    closing = statistic_lines(result)
     closing += [f"held out: {named_numbers(result.holdout)}"] if result.holdout else []
     if result.validation and not result.holdout:
         best = min(result.validation, key=lambda check: check["validation_loss"])
@@ -73,6 +84,8 @@ def model_facts(result: Result, model: Model) -> dict[str, str]:
     encoding = model.encoding
     kind = f"network of {len(result.parameters):,} parameters" if model.hidden else "model"
     facts = {"model": f"{result.family} {kind} of {encoding.target}"}
+    if encoding.family == "cox":
+        facts["model"] += ", stratified by site, with Efron's ties"
     facts |= {"formula": result.options.get("formula") or ""}
     facts |= {label: result.options.get(name) or "" for name, label in ROLES.items()}
     counts = result.class_rows  # an older release stored none
@@ -89,7 +102,10 @@ def kind_of_errors(result: Result) -> str:
     if result.std_errors is None:
         return ""
     kind, _, column = result.options.get("se", "model").partition(":")
-    return {"model": "model-based", "robust": "robust (HC0)", "cluster": f"clustered by {column}"}[kind]
+    if kind == "cluster":
+        clusters = (result.statistics or {}).get("clusters")
+        return f"clustered by {column}" + (f", in {clusters:,} clusters" if clusters else "")
+    return "robust (HC0)" if kind == "robust" else "model-based"
 
 
 def _reference_levels(encoding: Encoding) -> str:

@@ -1,6 +1,5 @@
 """What a job that fits no model gives back, such as Table 1 or survival curves."""
 
-import json
 from dataclasses import dataclass, field, fields
 from importlib import import_module
 from types import ModuleType
@@ -90,7 +89,3 @@ class Findings(Outcome):
     def from_record(cls, record: dict[str, Any]) -> Self:
         content = as_record(record["content"], study_named(record["kind"]).CONTENT)
         return cls(**vars(as_record(record | {"content": content}, Findings)))
-
-    def to_file(self) -> bytes:
-        document = {"format": self.FORMAT, "version": self.VERSION, "record": self.to_record()}
-        return json.dumps(document, allow_nan=False).encode()

@@ -13,8 +13,13 @@ SHOWN = 60  # coefficients; past this, only the largest
 
 
 def fit_sheets(result: Result, most: int = SHOWN) -> list[Sheet]:
-    """Those that this fit has, of: coefficients and ratios, joint tests, and cross-validated scores."""
-    sheets = [coefficient_sheet(result, most), class_ratio_sheet(result, most), joint_test_sheet(result)]
+    """Those that this fit has, of: coefficients and ratios, tests, and cross-validated scores."""
+    sheets = [coefficient_sheet(result, most), class_ratio_sheet(result, most)]
+    return [*(sheet for sheet in sheets if sheet.rows), *assessment_sheets(result)]
+
+
+def assessment_sheets(result: Result) -> list[Sheet]:
+    sheets = [joint_test_sheet(result), proportional_hazards_sheet(result)]
     scores = result.cross_validation.sheets() if result.cross_validation else []
     return [*(sheet for sheet in sheets if sheet.rows), *scores]
 
@@ -72,6 +77,16 @@ def joint_test_sheet(result: Result) -> Sheet:
         )
     statistic = "χ²" if result.test_df is None else "F"
     return Sheet("Joint Wald tests", ["term", statistic, "df", "p"], rows, notes)
+
+
+def proportional_hazards_sheet(result: Result) -> Sheet:
+    statistics = result.statistics or {}
+    terms = result.model.encoding.terms() if result.model and "ph_p" in statistics else {}
+    rows = [[term, number_text(statistics.get(f"ph_p[{term}]"), ".3g")] for term in terms]
+    if rows:
+        rows.append([f"all together ({statistics['ph_df']} df)", number_text(statistics["ph_p"], ".3g")])
+    note = "Schoenfeld's score test. A small p says that a hazard ratio changes with time."
+    return Sheet("Tests of proportional hazards", ["term", "p"], rows, [note])
 
 
 def ratio_notes(result: Result) -> list[str]:

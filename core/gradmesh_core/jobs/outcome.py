@@ -16,7 +16,7 @@ from gradmesh_core.files import atomic
 
 
 class Outcome(ABC):
-    """A dataclass with `seconds` and `job`. Its file is JSON: a `format`, a `version` and a `record`."""
+    """A dataclass; a job's has `seconds` and `job`. Its file is JSON: `format`, `version` and `record`."""
 
     FORMAT: ClassVar[str]
     VERSION: ClassVar[int]
@@ -29,8 +29,9 @@ class Outcome(ABC):
     @abstractmethod
     def from_record(cls, record: dict[str, Any]) -> Self: ...
 
-    @abstractmethod
-    def to_file(self) -> bytes: ...
+    def to_file(self) -> bytes:
+        document = {"format": self.FORMAT, "version": self.VERSION, "record": self.to_record()}
+        return json.dumps(document, allow_nan=False).encode()
 
     def stamped(self: Any, seconds: float, now: float, job_id: str | None = None) -> Any:
         """With what a job cannot know of itself: how long it took, when it ended, and its id."""

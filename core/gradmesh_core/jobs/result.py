@@ -60,7 +60,7 @@ class Result(Outcome):
     covariance: Array | None = field(default=None, repr=False)  # likewise
     rows_mark: int | None = None  # of a fit with errors: the same for two fits if their rows and targets are
     cross_validation: Any = field(default=None, repr=False)  # the Content that `evaluate` finds
-    statistics: dict[str, float] | None = None
+    statistics: dict[str, Any] | None = None
     holdout: dict[str, float] | None = None
     validation: list[dict[str, float]] = field(default_factory=list, repr=False)  # a network's, at each check
 
@@ -201,7 +201,8 @@ class Result(Outcome):
         if self.simulated_seconds is not None:
             found["simulated_seconds"] = self.simulated_seconds
         if self.model and self.class_rows:
-            found["class_rows"] = dict(zip(self.model.classes, self.class_rows, strict=True))
+            classes = self.model.classes or ["censored", "event"]  # Cox's model predicts no class
+            found["class_rows"] = dict(zip(classes, self.class_rows, strict=True))
         parts = {"flow": self.flow, "cross_validation": self.cross_validation}
         found |= {key: msgspec.to_builtins(part) for key, part in parts.items() if part}
         found = strict_json(found)
