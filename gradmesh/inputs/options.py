@@ -71,13 +71,13 @@ def _with_model(options: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def model_option(model: Any) -> dict[str, Any]:
     """A model file or a result, as the option that `evaluate` sends to the sites."""
-    from gradmesh_core.jobs.outcome import strict_json
     from gradmesh_core.jobs.result import Result
+    from gradmesh_core.jobs.stored_model import to_option
 
     result = Result.load(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(result, Result) or result.model is None:
         raise InputError("the model must be that of a fit to a table: its file, or in Python its result")
-    return {"model": strict_json(result.model.to_record())}
+    return {"model": to_option(result)}
 
 
 def _with_graph(options: dict[str, Any], folder: Path) -> dict[str, Any]:
