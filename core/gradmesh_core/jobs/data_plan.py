@@ -1,6 +1,7 @@
 """The part of a job's plan that is made before any data is seen."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gradmesh_core.data.missing_codes import codes_by_column
@@ -12,10 +13,15 @@ from gradmesh_core.expressions.formula import column_name
 from gradmesh_core.expressions.tree import Definition, conditions, labels_sought
 from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.jobs.stored_model import stored_model
 
 
 def reading(spec: Spec) -> dict[str, Any]:
     """The keywords of `read` for this job, but for `named`, which a site's rules may withhold."""
+    if spec.kind == "evaluate":
+        model = stored_model(spec).model
+        own = reading(replace(spec, kind="fit", model=None, na=(*model.encoding.na, *spec.na)))
+        return own | {"labels": (*own["labels"], *model.reading["labels"]), "target": model.encoding.target}
     formula = spec.terms()
     compared = [column for column, _ in labels_sought(*spec.expressions())]
     compared += [factor.column for factor in formula.factors if factor.kind == "C"] if formula else []

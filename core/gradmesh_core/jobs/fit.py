@@ -1,7 +1,7 @@
 """The job that fits a model: set-up, training, and what is said of the answer."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import structs
@@ -33,13 +33,19 @@ from gradmesh_core.objectives.supervised import LinearModel, Supervised
 from gradmesh_core.protocol.requests import Routine, unchecked
 from gradmesh_core.wording import option
 
+if TYPE_CHECKING:
+    from gradmesh_core.jobs.cross_validation import CrossValidation
+
 
 def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     check_algorithm(job.spec, job.methods)
     yield from prefer_plugin(job)
     _check_options(job)
+    validation = _cross_validation(job)
     problem = as_begun(job, (yield from build_problem(job, sites)))
     _check_options(job, problem)
+    if validation:
+        problem = yield from validation.prepare(problem)
     if job.spec.init:
         start_from(job.spec.init, job, problem)
     yield from check_batch_norm(problem.f, problem.f.start, problem.rows)
@@ -51,9 +57,21 @@ def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     else:
         trained = yield from train(job, plan)
     result = yield from _assess(job, problem, trained, _result(job, plan, trained.state))
+    if validation and result.model:
+        result = yield from validation.assess(problem, trained.state.x, result)
     if job.policy.standing and has_own_start(job.spec) and not result.error:
         yield from keep_for_later(job, result)
     return replace(result, rounds=job.state.meter.rounds)
+
+
+def _cross_validation(job: Job) -> "CrossValidation | None":
+    if not (job.spec.cv or job.spec.tuned):
+        return None
+    from gradmesh_core.jobs.cross_validation import CrossValidation
+
+    validation = CrossValidation(job)
+    validation.check_options()
+    return validation
 
 
 def _check_options(job: Job, problem: Problem | None = None) -> None:

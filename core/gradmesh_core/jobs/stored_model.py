@@ -1,7 +1,7 @@
 """A fitted model as a job's option. Anyone may have written it, so a site checks it before any use."""
 
 import json
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from gradmesh_core.jobs.outcome import strict_json
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.protocol.records import as_record
 
-if TYPE_CHECKING:
-    from gradmesh_core.jobs.result import Result
-
 MAX_BYTES = 2 << 20  # as JSON, which is about 100,000 parameters. A job travels in one message
 
 
@@ -26,8 +23,8 @@ class Stored(NamedTuple):
     imputes: bool  # whether its fit filled in missing cells, or left their rows out
 
 
-def to_option(result: "Result") -> dict[str, Any]:
-    assert result.model is not None
+def to_option(result: Any) -> dict[str, Any]:
+    """From the Result of a fit that has a model."""
     # The oldest files do not say, but only a fit of complete rows has standard errors.
     missing = result.job.get("options", {}).get("missing", "impute" if result.std_errors is None else "drop")
     record: dict[str, Any] = strict_json(result.model.to_record()) | {"missing": missing}

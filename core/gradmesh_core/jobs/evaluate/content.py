@@ -138,7 +138,8 @@ class Evaluation(Struct, frozen=True):
         if tuning := self.tuning:
             sentences.append(
                 f"The {tuning.penalty.upper()} penalty ({tuning.chosen:.3g}) was that of "
-                f"{len(tuning.values)} with the least deviance on the same folds, so the scores are optimistic."
+                f"{len(tuning.values)} with the least deviance on the same folds, so the scores are "
+                "optimistic."
             )
         if self.pooled.auc is not None:
             sentences.append("The AUC has DeLong's interval; the pooled one is from binned predictions.")

@@ -43,6 +43,11 @@ class Scored:
         )
 
     @classmethod
+    def none(cls, outputs: int) -> "Scored":
+        empty = np.zeros(0)
+        return cls(np.zeros((outputs, 0)), empty, empty, empty, empty, empty, empty.astype(np.uint64))
+
+    @classmethod
     def joined(cls, parts: list["Scored"]) -> "Scored":
         return cls(*(np.concatenate([vars(part)[item.name] for part in parts], -1) for item in fields(cls)))
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.disclosure import scores as rules
+from gradmesh_core.disclosure.differencing import RowMemory
 from gradmesh_core.disclosure.fingerprints import secret_choice
 from gradmesh_core.disclosure.leaving_out import MAX_PASSES, loss_warnings
 from gradmesh_core.errors import InputError
@@ -28,7 +29,8 @@ class Screened(Struct, frozen=True):
 
     def warnings(self, names: list[str]) -> list[str]:
         lost = dict(zip(names, self.lost, strict=True))
-        return loss_warnings(lost, ["a few stood apart in their predictions or outcomes, and are not scored"])
+        cause = "a few stood apart in their predictions or outcomes, or from an earlier job's rows"
+        return loss_warnings(lost, [cause])
 
 
 def screen(job: Job, encoding: Encoding, sites: list[Scored], k: int) -> Routine[Screened]:
@@ -40,10 +42,11 @@ def screen(job: Job, encoding: Encoding, sites: list[Scored], k: int) -> Routine
     thin_total = np.zeros((2, classes))
     for i, node in enumerate(job.local_nodes):
         usable = sites[i].keeping(sites[i].weight > 0)
-        rows = sites[i] = _without_exposed(encoding, usable, k, job.secret) if k > 1 else usable
+        memory = job.memories[i] if k > 1 and job.memories else None
+        rows = sites[i] = _without_exposed(job, encoding, usable, memory, k) if k > 1 else usable
         in_class = _class_counts(encoding, rows.y)
         is_thin, tally = rules.class_tally(in_class, k)
-        is_near = k > 1 and bool(job.memories) and rules.is_near_earlier(job.memories[i], rows.prints, k)
+        is_near = memory is not None and rules.is_near_earlier(memory, rows.prints, k)
         counts[:, node] = rows.rows, usable.rows - rows.rows, is_thin, is_near
         has_enough[node] = in_class >= k
         thin_total += tally
@@ -68,12 +71,13 @@ def _judge(names: list[str], target: str, k: int, counts: Array, has_enough: Arr
             + option("min_count")
             + " does not allow; add sites or rows"
         )
-    notes = []
+    notes: list[str] = []
     if is_near.any():
         hidden[:] = True
         near = listed([names[node] for node in np.flatnonzero(is_near)])
         notes = [
-            f"No site's scores are shown: at {near}, the rows differ by only a few from an earlier job's."
+            f"No site's scores are shown: at {near}, the rows differ by only a few from an earlier "
+            "job's. With " + option("pad") + ", such a site leaves out a few more instead."
         ]
     elif hidden.any():
         notes = [
@@ -84,23 +88,23 @@ def _judge(names: list[str], target: str, k: int, counts: Array, has_enough: Arr
 
 
 def _class_counts(encoding: Encoding, y: Array) -> Array:
-    """Numbers have two classes: 0, as most counts of a rare event are, and the rest."""
+    """For numbers, the one class is those that are not 0, as few counts of a rare event are."""
     classes = y if encoding.labels else y != 0
     counts = np.bincount(classes.astype(int), minlength=max(encoding.outputs, 2))
     return counts if encoding.labels else counts[1:]
 
 
-def _without_exposed(encoding: Encoding, rows: Scored, k: int, secret: int) -> Scored:
+def _without_exposed(job: Job, encoding: Encoding, rows: Scored, memory: RowMemory | None, k: int) -> Scored:
     """A site that leaves out one row leaves out K. If rows still stand apart, none is scored."""
     for _ in range(MAX_PASSES):
         if rows.rows < k:
             break
         exposed = rules.standing_apart(_summed(encoding, rows), k)
-        if not len(exposed):
+        if not (len(exposed) or (job.spec.pad and memory and rules.is_near_earlier(memory, rows.prints, k))):
             return rows
         stays = np.ones(rows.rows, dtype=bool)
         stays[exposed] = False
-        padding = secret_choice(rows.prints[stays], max(k - len(exposed), 0), secret, rows.prints)
+        padding = secret_choice(rows.prints[stays], max(k - len(exposed), 0), job.secret, rows.prints)
         stays[np.flatnonzero(stays)[padding]] = False
         rows = rows.keeping(stays)
     return rows.keeping(np.zeros(rows.rows, dtype=bool))
