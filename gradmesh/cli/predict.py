@@ -29,7 +29,9 @@ def _predict(args: argparse.Namespace) -> None:
     """Write a model's predictions as CSV, and score them if the file has the target.
 
     There is one line for each row, in the file's order. A missing cell is filled as in
-    training, and a level that training never saw counts as a rare one.
+    training, and a level that training never saw counts as a rare one. A model with an
+    exposure or an offset needs those columns too. The scores count each row once. A cox
+    model's hazard is relative to that of a row of the same site whose columns are all 0.
     """
     import numpy as np
 
@@ -62,8 +64,10 @@ def _predict(args: argparse.Namespace) -> None:
         sys.stdout.write(csv_text(columns, rows))
     if metrics and not args.json:
         say(f"scores: {named_numbers(metrics)}")
-    if has_target and (unscored := table.rows - metrics.get("rows", 0)):
+    if has_target and (unscored := int(np.isnan(encoding.targets(table)).sum())):
         say(f"{unscored:,} rows are not scored: their {encoding.target} is missing or a new label")
+    if unknown := int(np.isnan(scores[0]).sum()):
+        say(f"there is no prediction for {unknown:,} of the rows, as the exposure or offset is missing")
 
 
 def _prediction_columns(model: "Model", means: "Array") -> dict[str, "Array"]:
@@ -73,7 +77,7 @@ def _prediction_columns(model: "Model", means: "Array") -> dict[str, "Array"]:
     from gradmesh.present.spreadsheet import spreadsheet_text
 
     if not model.classes:
-        return {"prediction": means}
+        return {"relative_hazard" if model.encoding.family == "cox" else "prediction": means}
     labels = np.array([spreadsheet_text(label) for label in model.classes])
     columns = {"prediction": labels[means.argmax(axis=1)]}
     if model.family.binary:

@@ -45,10 +45,6 @@ class Roles:
         """Those that a prediction needs."""
         return Roles(self.exposure, self.offset)
 
-    def weights(self, table: Table) -> Array:
-        assert self.case_weights
-        return _numbers(table, self.case_weights, "case_weights")
-
     def attached(self, table: Table) -> Table:
         """The table with its `roles`, which are NaN where a cell is missing."""
         roles = {}
@@ -59,7 +55,7 @@ class Roles:
             _refuse(exposure <= 0, self.exposure, "exposure", "above 0", "> 0")
             roles["offset"] = roles.get("offset", 0.0) + np.log(exposure)
         if self.case_weights:
-            roles["weight"] = self.weights(table)
+            roles["weight"] = _numbers(table, self.case_weights, "case_weights")
             _refuse(roles["weight"] < 0, self.case_weights, "case_weights", "0 or more", ">= 0")
         if self.time:
             roles["time"] = _numbers(table, self.time, "time")

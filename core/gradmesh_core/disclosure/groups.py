@@ -66,6 +66,9 @@ def groups_of(table: Table, encoding: Encoding, k: int) -> list[Group]:
             baseline = len(feature.levels)
             levels = np.where((values < 0) | (values > baseline), baseline, values)
             groups += [Group(feature.name, rows) for rows in _by_value(levels, baseline + 1)]
+    for role, name in (("weight", "case weights"), ("offset", "exposure or offset")):
+        if role in table.roles:
+            groups.append(Group(f"({name})", _unusual(table.roles[role], k)))
     return groups
 
 

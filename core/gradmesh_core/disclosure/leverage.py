@@ -7,6 +7,7 @@ noise that is about as large as the spread of the data, or larger.
 
 from __future__ import annotations  # naming np.random would import it, which takes 3 MB
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -47,7 +48,26 @@ def find_lone_rows(sites: Sequence[Screened], agreed: Agreement, with_gram: bool
     ]
 
 
-class Rows:
+def found_anywhere(found: Sequence[Array]) -> Routine[bool]:
+    """Whether any site found a row. `found` has the local sites' positions."""
+    return bool((yield Sum(np.array([float(any(map(len, found)))]))))
+
+
+class Vectors(ABC):
+    """A site's terms x of a total Σxxᵀ."""
+
+    count: int
+    width: int
+
+    @abstractmethod
+    def at(self, index: Array) -> Array: ...
+
+    def blocks(self, order: Array) -> list[Array]:
+        """`order` in parts of about one size, so that none is too small to mix."""
+        return np.array_split(order, max(self.count // max(BLOCK // self.width, 1024), 1))
+
+
+class Rows(Vectors):
     """A site's standardised columns; then a numeric target, whose outliers weigh on a total as theirs do."""
 
     def __init__(self, table: Table, agreed: Agreement) -> None:
@@ -69,10 +89,6 @@ class Rows:
         self.count = table.rows
         self.width = len(deviation) + 1
 
-    def blocks(self, order: Array) -> list[Array]:
-        """`order` in parts of about one size, so that none is too small to mix."""
-        return np.array_split(order, max(self.count // max(BLOCK // self.width, 1024), 1))
-
     def at(self, index: Array) -> Array:
         """With a column of ones, as the means are known whether or not the model has an intercept."""
         X = self._X[index]
@@ -92,9 +108,16 @@ class Rows:
 def sketched_gram(rows: Rows, all_rows: int, rng: np.random.Generator) -> Array:
     """(SX)ᵀ(SX), for a secret sparse S whose columns have unit length. Its expected value is XᵀX."""
     group = int(np.clip(min(all_rows // (40 * rows.width), rows.count // SPREAD), 1, MAX_GROUP))
+    return mixed_gram(rows, rng.permutation(rows.count), group, rng)
+
+
+def mixed_gram(
+    rows: Vectors, order: Array, group: int, rng: np.random.Generator, scales: Array | None = None
+) -> Array:
+    """Each row, times its scale, is mixed with those near it in this order."""
     gram = np.zeros((rows.width, rows.width))
-    for block in rows.blocks(rng.permutation(rows.count)):
-        X = rows.at(block)
+    for block in rows.blocks(order):
+        X = rows.at(block) if scales is None else rows.at(block) * scales[block, None]
         starts = np.arange(0, len(X), group)
         shape = min(SPREAD, len(starts)), len(X), 1
         weights = rng.uniform(0.5, 1.5, shape) * rng.choice([-1, 1], shape)
@@ -106,7 +129,7 @@ def sketched_gram(rows: Rows, all_rows: int, rng: np.random.Generator) -> Array:
     return gram
 
 
-def leverages(rows: Rows, gram: Array) -> Array:
+def leverages(rows: Vectors, gram: Array) -> Array:
     whiten = np.linalg.inv(np.linalg.cholesky(gram + RIDGE * np.trace(gram) * np.eye(len(gram)))).T
     blocks = rows.blocks(np.arange(rows.count))
     return np.concatenate([np.square(rows.at(block) @ whiten).sum(axis=1) for block in blocks])

@@ -20,10 +20,11 @@ from gradmesh_core.data.selection import numbered
 from gradmesh_core.data.setup import Agreement
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.disclosure.differencing import RowMemory
+from gradmesh_core.disclosure.dominance import find_heavy_rows
 from gradmesh_core.disclosure.fingerprints import seed_of
 from gradmesh_core.disclosure.groups import find_small_groups
 from gradmesh_core.disclosure.leaving_out import MAX_PASSES, loss_warnings, padding_needed, staying
-from gradmesh_core.disclosure.leverage import Screened, find_lone_rows
+from gradmesh_core.disclosure.leverage import Screened, find_lone_rows, found_anywhere
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.protocol.requests import Routine, Sum
 from gradmesh_core.wording import listed, option
@@ -67,9 +68,14 @@ class GuardedSetUp:
             agreed = yield from setup.measure(self.plan, self.names, self.shards, layout, selection)
             if self.plan.stage == "factors":  # no product of two columns is summed over these
                 return self._with_warning(agreed, usable)
-            lone = yield from find_lone_rows(self._screened(), agreed, self.check_model(agreed))
-            if (yield Sum(np.array([float(any(map(len, lone)))]))):
+            screened = self._screened()
+            with_gram = self.check_model(agreed)
+            lone = yield from find_lone_rows(screened, agreed, with_gram)
+            if (yield from found_anywhere(lone)):
                 self._leave_out(lone, k, "one was an outlier, or alone in a combination of columns")
+                continue
+            if heavy := (yield from find_heavy_rows(screened, agreed, k, with_gram)):
+                self._leave_out(heavy, k, "a case weight, an exposure or an offset set one apart")
                 continue
             return self._with_warning(agreed, usable)
         raise InputError(

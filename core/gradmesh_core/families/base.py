@@ -39,6 +39,7 @@ class Family(ABC):
     constant_curvature = False  # the Hessian is the same at every point
     can_separate = True  # the likelihood may have no maximum
     can_be_overdispersed = False  # its variance is fixed by its mean, which the data may belie
+    alpha: float | None = None  # the negative binomial's: its variance is μ + αμ²
     estimates_dispersion = False  # so its tests use Student's t, not the normal distribution
 
     @abstractmethod
@@ -66,7 +67,7 @@ class Family(ABC):
         """
         return np.where(y > 0, -np.abs(s), -s)
 
-    def overdispersion(self, name: str, pearson: float, residual_df: int) -> list[str]:
+    def overdispersion(self, name: str, pearson: float, residual_df: float) -> list[str]:
         """Warnings, from Pearson's statistic at the fit, if the family `can_be_overdispersed`."""
         return []
 
@@ -85,11 +86,11 @@ class Family(ABC):
         """From the target's pooled mean and deviation."""
         return TargetScale()
 
-    def constants(self, y: Array) -> tuple[float, float]:
+    def constants(self, y: Array, weights: Array | None = None) -> tuple[float, float]:
         """The total loss of a perfect fit, and the total that the loss leaves out of −log-likelihood."""
         return 0.0, 0.0
 
-    def likelihood(self, loss: float, perfect: float, omitted: float, rows: int, free: int) -> Likelihood:
+    def likelihood(self, loss: float, perfect: float, omitted: float, rows: float, free: int) -> Likelihood:
         """From the total loss and `constants` over all rows, for a model with `free` parameters."""
         return Likelihood(-loss - omitted, 2 * (loss - perfect), 1.0)
 

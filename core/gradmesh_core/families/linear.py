@@ -28,7 +28,7 @@ class Linear(Family):
         unit = 2.0 ** round(math.log2(size))  # a power of two changes no digit
         return TargetScale(offset, unit, deviation=deviation / unit or 1.0)
 
-    def likelihood(self, loss: float, perfect: float, omitted: float, rows: int, free: int) -> Likelihood:
+    def likelihood(self, loss: float, perfect: float, omitted: float, rows: float, free: int) -> Likelihood:
         deviance = 2 * loss
         dispersion = deviance / (rows - free) if rows > free else math.nan
         if not deviance > 0:

@@ -27,14 +27,14 @@ class Poisson(Family):
 
     def check_target(self, name: str, y: Array) -> None:
         if y.min() < 0:
-            raise InputError(option("family") + f" poisson needs counts, but {name} has negative values")
+            raise InputError("this " + option("family") + f" needs counts, but {name} has negative values")
 
     def target_scale(self, name: str, mean: float, deviation: float, may_centre: bool) -> TargetScale:
         if not mean:
             raise InputError(f"{name} is 0 in every row")
         return TargetScale(centre=mean, gradient=mean, intercept=math.log(mean))
 
-    def overdispersion(self, name: str, pearson: float, residual_df: int) -> list[str]:
+    def overdispersion(self, name: str, pearson: float, residual_df: float) -> list[str]:
         """Under the model, the statistic has the mean df and a variance of about 2·df."""
         if residual_df < 1:
             return []
@@ -43,13 +43,25 @@ class Poisson(Family):
             return []
         return [
             f"{name} is overdispersed: it varies {ratio:,.1f} times as much as Poisson counts would, so the "
-            f"standard errors and p-values are too small; multiply the standard errors by {ratio**0.5:,.1f}"
+            f"standard errors and p-values are too small; give "
+            + option("family")
+            + " negative-binomial, or "
+            + option("se")
+            + " robust"
         ]
 
-    def constants(self, y: Array) -> tuple[float, float]:
-        values, counts = np.unique(y[y > 0], return_counts=True)
+    def constants(self, y: Array, weights: Array | None = None) -> tuple[float, float]:
+        values, counts = self.counted(y, weights)
         factorials = np.array([math.lgamma(value + 1) for value in values.tolist()])
         return float(counts @ (values - values * np.log(values))), float(counts @ factorials)
+
+    @staticmethod
+    def counted(y: Array, weights: Array | None) -> tuple[Array, Array]:
+        """Each value above 0, and the cases that have it."""
+        if weights is None:
+            return np.unique(y[y > 0], return_counts=True)
+        values, positions = np.unique(y[y > 0], return_inverse=True)
+        return values, np.bincount(positions, weights[y > 0])
 
 
 FAMILY = Poisson()

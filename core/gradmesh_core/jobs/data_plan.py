@@ -10,7 +10,7 @@ from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.roles import Roles
 from gradmesh_core.data.table import key
 from gradmesh_core.expressions.formula import column_name
-from gradmesh_core.expressions.tree import Definition, conditions, labels_sought
+from gradmesh_core.expressions.tree import Call, Column, Definition, Number, conditions, labels_sought
 from gradmesh_core.jobs.policy import Policy
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.stored_model import stored_model
@@ -56,9 +56,11 @@ def roles_of(spec: Spec) -> Roles:
 def criteria_of(spec: Spec, policy: Policy, needed: Sequence[str], more: Sequence[Definition]) -> Criteria:
     condition = spec.condition()
     roles = roles_of(spec)
+    # A row that stands for no case must not count towards K, or towards any level.
+    has_cases = [Call("!=", (Column(spec.case_weights), Number(0.0)))] if spec.case_weights else []
     return Criteria(
         definitions=[*spec.definitions(), *more],
-        conditions=conditions(condition) if condition else [],
+        conditions=[*(conditions(condition) if condition else []), *has_cases],
         needed=list({key(name): name for name in (*roles.columns, *needed)}.values()),
         roles=roles,
         as_is=spec.as_is,

@@ -170,7 +170,8 @@ def _assess(job: Job, problem: Problem, trained: Trained, result: Result) -> Rou
         result.warnings.extend(inference.warnings)
     if job.spec.holdout:
         result = replace(result, holdout=(yield from score_holdout(problem, f, x)))
-    return replace(result, model=Model.unscaled(encoding, list(job.spec.hidden), x, f.design.scaling))
+    model = Model.unscaled(encoding, list(job.spec.hidden), x, f.design.scaling, f.family.alpha)
+    return replace(result, model=model)
 
 
 def _failure(job: Job, result: Result) -> str:

@@ -14,6 +14,7 @@ from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
 from gradmesh_core.families.base import Family
+from gradmesh_core.families.negative_binomial import NegativeBinomial
 from gradmesh_core.objectives.blocks import Block, SparseBlock
 from gradmesh_core.objectives.design import Scaling, block_rows
 from gradmesh_core.objectives.scores import Scores
@@ -24,11 +25,14 @@ class Model:
     encoding: Encoding
     hidden: list[int]
     parameters: Array  # flat, layer after layer
+    alpha: float | None = None  # a negative binomial's
 
     @classmethod
-    def unscaled(cls, encoding: Encoding, hidden: list[int], x: Array, scaling: Scaling) -> "Model":
+    def unscaled(
+        cls, encoding: Encoding, hidden: list[int], x: Array, scaling: Scaling, alpha: float | None = None
+    ) -> "Model":
         """The model with a method's x, once its scaling is folded into the first and last layers."""
-        model = cls(encoding, hidden, x.astype(float))
+        model = cls(encoding, hidden, x.astype(float), alpha)
         layers = model.network.layers(model.parameters)
         layers[0][:] = scaling.undo(layers[0])
         layers[-1] *= scaling.target.unit
@@ -53,7 +57,7 @@ class Model:
 
     @property
     def family(self) -> Family:
-        return family_named(self.encoding.family)
+        return NegativeBinomial(self.alpha) if self.alpha else family_named(self.encoding.family)
 
     @property
     def classes(self) -> list[str]:
@@ -145,7 +149,9 @@ class Model:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Model":
         parameters = np.asarray(record["parameters"], dtype=float)
-        model = cls(Encoding.from_record(record["encoding"]), list(record["hidden"]), parameters)
+        model = cls(
+            Encoding.from_record(record["encoding"]), list(record["hidden"]), parameters, record.get("alpha")
+        )
         if parameters.shape != (model.network.size,):
             raise ValueError("the parameters do not fit the columns")
         return model

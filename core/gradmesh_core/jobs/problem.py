@@ -22,6 +22,7 @@ from gradmesh_core.jobs.data_plan import wants_errors
 from gradmesh_core.jobs.preparation import prepare
 from gradmesh_core.jobs.set_up import Prepared
 from gradmesh_core.jobs.spec import Spec
+from gradmesh_core.jobs.weighing import weigh
 from gradmesh_core.methods.recipes import SOLVERS
 from gradmesh_core.objectives.base import Objective
 from gradmesh_core.objectives.basis import orthogonalise
@@ -78,6 +79,10 @@ def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
 
 
 def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Problem]:
+    weighed = yield from weigh(agreed, shards)
+    agreed = weighed.agreed
+    if spec.case_weights and spec.l2 is None:
+        spec = replace(spec, l2=_l2(spec, agreed) / weighed.mean_weight)  # the default is 1/cases
     size = Scores(agreed.encoding.columns, spec.hidden, agreed.encoding.outputs).size
     if size > limits.PARAMETERS:
         raise InputError(f"the model would have {size:,} parameters; the limit is {limits.PARAMETERS:,}")
@@ -95,7 +100,7 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
     ridge = _ridge(spec, agreed, standard)
     may_combine = bool(solver) or may_rescale
     if _may_be_singular(spec, agreed, size, ridge) and (may_combine or not ridge.any()):
-        f = _objective(spec, agreed, shards, standard, bool(solver))
+        f = _objective(spec, agreed, shards, weighed.scaled(standard), bool(solver))
         assert isinstance(f, LinearModel)
         magnitudes = np.hypot(agreed.mean, agreed.deviation) / standard.spread
         growth = NEWTON_GROWTH if solver and solver.needs_hessian else GRADIENT_GROWTH
@@ -107,7 +112,7 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
             scaling = replace(_scaling(agreed), basis=basis.matrix)
         if basis.aliased.any() or basis.matrix is not None or not solver:
             f = None
-    f = f or _objective(spec, agreed, shards, scaling, bool(solver))
+    f = f or _objective(spec, agreed, shards, weighed.scaled(scaling), bool(solver))
     held_out = [shard.holdout for shard in shards if shard.holdout is not None]
     holdout = Design(held_out, agreed.encoding, f.design.scaling, 1.0, sum(spec.hidden)) if held_out else None
     if spec.holdout:

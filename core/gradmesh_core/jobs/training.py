@@ -12,10 +12,12 @@ import numpy as np
 
 from gradmesh_core import limits
 from gradmesh_core.jobs.context import Job
+from gradmesh_core.jobs.dispersion import improve_alpha
 from gradmesh_core.jobs.hazards import examine_cox
-from gradmesh_core.jobs.inference import Inference, infer
+from gradmesh_core.jobs.inference import Inference, infer, infer_robustly
 from gradmesh_core.jobs.plan import Plan
 from gradmesh_core.jobs.resuming import keeping_buffers, resume
+from gradmesh_core.jobs.sandwich import Sandwich
 from gradmesh_core.jobs.separation import find_separation
 from gradmesh_core.methods.distance import distance
 from gradmesh_core.methods.exact.line_search import LineSearch, SolverPlan, SolverState
@@ -54,12 +56,17 @@ def train(job: Job, plan: Plan) -> Routine[Trained]:
         yield from keeping_buffers(job, f, run)
         if s.status not in ("converged", "not_converged"):
             return trained
+        if isinstance(f, LinearModel) and s.status == "converged" and (yield from improve_alpha(f, s.x)):
+            s.status = None
+            s.root = None  # what it remembers is of another objective
+            continue
         yield from _examine(plan, trained)
         if trained.error or not (s.status == "converged" or s.tolerances):
             return trained
         away = yield from _distance(job, plan, trained, near)
         if away <= near:
             s.status = "converged"
+            yield from _finish(job, plan, trained)
             return trained
         if not _worth_retrying(plan, trained, away):
             s.status = "not_converged"
@@ -70,6 +77,31 @@ def train(job: Job, plan: Plan) -> Routine[Trained]:
         s.status = None
         if isinstance(s, GossipState) and s.root:  # its records are of an error that is now weighed anew
             s.root.history.progress = Progress(since=s.k)
+
+
+def _finish(job: Job, plan: Plan, trained: Trained) -> Routine[None]:
+    """What is worked out only once the answer stands."""
+    problem = plan.problem
+    f = problem.f
+    if not isinstance(f, LinearModel) or problem.encoding is None:
+        return
+    if f.family.alpha == 0:
+        target = problem.encoding.target
+        trained.notes.append(
+            f"alpha is 0, so this is the Poisson fit: {target} varies no more than that allows"
+        )
+    if not trained.inference:
+        return
+    x = trained.state.x
+    if job.spec.se != "model":
+        sandwich = Sandwich(
+            problem.min_count, job.secret, [node == job.mesh.root for node in job.local_nodes]
+        )
+        trained.inference = yield from infer_robustly(
+            f, x, problem.encoding, problem.rows, problem.rows_mark, sandwich
+        )
+    if isinstance(f, CoxModel):
+        trained.inference = yield from examine_cox(f, x, trained.inference, problem)
 
 
 def _method(plan: Plan) -> GossipPlan | SolverPlan:
@@ -108,8 +140,6 @@ def _examine(plan: Plan, trained: Trained) -> Routine[None]:
         if separation := (yield from find_separation(f, newton_end, problem.encoding, problem.rows)):
             s.status = "not_converged"
             trained.error = separation.message()
-    if isinstance(f, CoxModel) and not trained.error:
-        trained.inference = yield from examine_cox(f, s.x, trained.inference, problem)
 
 
 def _near(plan: Plan) -> float:

@@ -239,6 +239,7 @@ def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
         return
     if spec.tuned and (spec.objective or spec.hidden):
         yield option(spec.tuned[0]) + " cv is for a linear score of a table's columns; give a number"
+    yield from _unfit_for_rates(Run(spec, problem))
     if family_of(spec) == "cox":
         yield from _unfit_for_cox(Run(spec, problem))
     target = problem.encoding.target if problem and problem.encoding else spec.target or spec.event
@@ -269,6 +270,25 @@ def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
         yield option("batch") + fault + "; lower it, or use gt for full gradients"
     if spec.holdout and not round(spec.holdout * largest):
         yield option("holdout") + f" {spec.holdout:g} of {rows_of(largest)} keeps none back; raise it"
+
+
+def _unfit_for_rates(run: Run) -> Iterator[Message]:
+    spec = run.spec
+    if spec.case_weights and spec.holdout:
+        fault = " keeps back rows and not cases, so it cannot go with "
+        yield option("holdout") + fault + option("case_weights") + "; leave one out"
+    is_solved = run.algorithm in ("auto", *SOLVERS) and not (spec.hidden or spec.tol == 0)
+    if run.family == "negative-binomial" and not is_solved:
+        yield (
+            "negative-binomial finds its alpha only for a linear score that newton or lbfgs fits to the end; "
+            "leave out the options of other methods, or give " + option("family") + " poisson"
+        )
+    samples = spec.batch or (run.recipe and run.recipe.estimator.samples)
+    for role in ("exposure", "offset", "case_weights"):
+        if getattr(spec, role) and samples and run.problem and run.problem.min_count > 1:
+            fault = " could let one row stand out in a minibatch, which a site's "
+            remedy = " does not allow; use newton, lbfgs or gt, with a linear score"
+            yield option(role) + fault + option("min_count") + remedy
 
 
 def _unfit_for_cox(run: Run) -> Iterator[Message]:

@@ -67,7 +67,6 @@ class Design:
         self.offsets = None if offsets is None else (offsets - scaling.offset_centre) / scaling.target.unit
         weights = _role(tables, "weight")
         self.case_weights = None if weights is None else weights / scaling.mean_weight
-        self.time = _role(tables, "time")
         self.clusters = _role(tables, "cluster")
         self.sparse = any(encoding.suits_sparse(table) for table in tables)
         if self.sparse:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.families.base import Family
+from gradmesh_core.families.negative_binomial import NegativeBinomial
 from gradmesh_core.objectives.base import Objective, Sample
 from gradmesh_core.objectives.blocks import Block
 from gradmesh_core.objectives.design import Design
@@ -134,6 +135,14 @@ class LinearModel(Supervised):
         if self.penalty.nonconvex or not penalised.any():
             return 0.0
         return min(float((self.penalty.ridge / self.sizes**2)[penalised].min()), self.scale / self.total_rows)
+
+    @property
+    def buffers(self) -> Array | None:
+        """A negative binomial's α, which a checkpoint must keep."""
+        return None if self.family.alpha is None else np.array([[self.family.alpha]])
+
+    def set_buffers(self, values: Array) -> None:
+        self.family = NegativeBinomial(float(values[0, 0]))
 
     @property
     def may_have_no_minimum(self) -> bool:
