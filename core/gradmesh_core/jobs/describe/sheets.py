@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gradmesh_core.jobs.describe.table import Level, Part, Summary, Table1
+from gradmesh_core.jobs.describe.table import Level, Part, Records, Summary
 from gradmesh_core.jobs.exhibits import Sheet
 from gradmesh_core.wording import listed
 
@@ -15,7 +15,7 @@ NEAR = "~"
 NOTHING = "-"
 
 
-def sheets_of(table: Table1) -> list[Sheet]:
+def sheets_of(table: Records) -> list[Sheet]:
     everyone, *others = table.parts
     groups = [part for part in others if part.scope == "group"]
     sites = [part for part in others if part.scope == "site"]
@@ -40,7 +40,7 @@ def _in_turn(parts: list[Part]) -> list[list[Part]]:
 
 
 class Layout:
-    def __init__(self, table: Table1) -> None:
+    def __init__(self, table: Records) -> None:
         self.table = table
         self.columns = [column for column in table.columns if column.kind in ("numbers", "levels")]
         self.summaries = {(each.column, each.scope, each.part): each for each in table.summaries}

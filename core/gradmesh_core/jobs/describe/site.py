@@ -12,7 +12,7 @@ from gradmesh_core.data.columns import find, is_among
 from gradmesh_core.data.labels import positions
 from gradmesh_core.data.scales import LEAST_ROWS, compare_scales, scale_warning
 from gradmesh_core.data.table import Dates, Table, Text, spell
-from gradmesh_core.disclosure.cells import Held, Merge, crowded, hold_back, merge
+from gradmesh_core.disclosure.cells import CROWD, Held, Merge, crowded, hold_back, merge
 from gradmesh_core.disclosure.far import far_from, middle
 from gradmesh_core.jobs.describe.columns import Reading, as_numbers
 from gradmesh_core.jobs.describe.table import QUARTERS, Figures, has_quartiles
@@ -56,7 +56,7 @@ class OwnColumn:
 class Published(Struct, frozen=True):
     """From the root to every site."""
 
-    crowds: list[list[bool]]  # for each column, as `cells.crowded` gives them
+    crowds: list[list[bool]]  # for each column, as `cells.crowded` gives them; of numbers, by the site's host
     warnings: list[str]
 
 
@@ -135,6 +135,7 @@ def publish(
     spec: Spec,
     names: list[str],
     columns: list[Reading],
+    k: int,
     kept: list[list[SiteFigures]],
     received: list[list[SiteFigures]],
 ) -> Published:
@@ -144,7 +145,7 @@ def publish(
     warnings: list[str] = []
     for reading, figures in zip(columns, zip(*received, strict=True), strict=True):
         holding = [site.held for site in figures if site.low != site.high]
-        crowds.append(crowded(holding).tolist() if holding else [False] * reading.cells)
+        crowds.append(_crowd(reading, holding, k))
         sites = {name: site for name, site in zip(names, figures, strict=True) if site.mean is not None}
         if far := [name for name, site in sites.items() if site.has_far]:
             finding = f"column {reading.name} has a few values far from the rest at {listed(far)}; "
@@ -156,6 +157,14 @@ def publish(
     return Published(crowds, warnings)
 
 
+def _crowd(reading: Reading, holding: list[Held], k: int) -> list[bool]:
+    if reading.kind == "levels":
+        return crowded(holding).tolist() if holding else [False] * reading.cells
+    # A site with a few values hides only among others like it, which must have K outside any one.
+    hosts = [site.host for site in holding]
+    return [hosts.count(FILLED) >= CROWD, hosts.count(MISSING) >= max(CROWD, k + 1)]
+
+
 def _odd_sites(column: str, sites: dict[str, SiteFigures]) -> Iterator[str]:
     """Those where the column is constant, or on another scale."""
     constant: dict[float | None, list[str]] = {}
@@ -164,7 +173,7 @@ def _odd_sites(column: str, sites: dict[str, SiteFigures]) -> Iterator[str]:
             constant.setdefault(site.mean, []).append(name)
     for value, names in constant.items() if any(site.sd for site in sites.values()) else ():
         code = spell(value or 0.0)
-        finding = f"column {column} is {code} throughout at {listed(names)} but varies elsewhere; give "
+        finding = f"column {column} is {code} in all rows, or nearly all, at {listed(names)} but varies elsewhere; give "
         yield finding + option("na") + f" {column}={code} if that stands for a missing cell"
     n, mean, sd = np.array([[each.counts[FILLED], each.mean, each.sd or 0] for each in sites.values()]).T
     powers = np.column_stack([n, n * mean, n * mean**2 + (n - 1) * sd**2])[:, :, None]

@@ -1,15 +1,12 @@
 """Table 1 as records, which `pandas.DataFrame` takes as they are."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from gradmesh_core.data.labels import RARE
-from gradmesh_core.jobs.exhibits import Chart, Sheet
-
-if TYPE_CHECKING:
-    from gradmesh_core.jobs.describe.columns import Reading
+from gradmesh_core.jobs.describe.columns import Reading
 
 QUARTERS = (0.25, 0.5, 0.75)
 Scope: TypeAlias = Literal["all", "group", "site"]
@@ -73,7 +70,7 @@ class Level(Struct, frozen=True):
     high: int | None
 
 
-class Table1(Struct, frozen=True):
+class Records(Struct, frozen=True):
     by: str | None
     min_count: int
     parts: list[Part]
@@ -81,29 +78,9 @@ class Table1(Struct, frozen=True):
     summaries: list[Summary]
     levels: list[Level]
 
-    def sheets(self) -> list[Sheet]:
-        from gradmesh_core.jobs.describe.sheets import sheets_of
-
-        return sheets_of(self)
-
-    def charts(self) -> list[Chart]:
-        return []
-
-    def methods(self) -> str:
-        text = (
-            "Numeric variables are given as mean (standard deviation) and median [first quartile, third "
-            "quartile], and categorical ones as counts and percentages of the non-missing values."
-        )
-        if self.min_count > 1:
-            text += (
-                f" Counts under {self.min_count}, and those from which they could be worked out, are given "
-                f"as ranges or withheld, and pooled quartiles are correct to within {self.min_count} ranks."
-            )
-        return text
-
 
 class TableBuilder:
-    def __init__(self, columns: "list[Reading]") -> None:
+    def __init__(self, columns: list[Reading]) -> None:
         self.columns = columns
         self.parts: list[Part] = []
         self.summaries: list[Summary] = []
@@ -130,7 +107,3 @@ class TableBuilder:
             for label, count, low, high in zip(labels, counts, lows, highs, strict=False):
                 percent = 100 * count / filled if count is not None and filled else None
                 self.levels.append(Level(*where, label, count, percent, low, high))
-
-    def table(self, columns: "list[Reading]", by: str | None, k: int) -> Table1:
-        variables = [Variable(column.name, column.kind) for column in columns]
-        return Table1(by, k, self.parts, variables, self.summaries, self.levels)

@@ -35,7 +35,7 @@ class Share:
     @classmethod
     def of(cls, own: OwnColumn, crowd: list[bool], members: list[Array]) -> "Share":
         held = own.figures.held
-        merged = merge(held, np.array(crowd))
+        merged = merge(held, np.array(crowd if own.values is None else crowd[held.host]))
         parts: list[slice | Array] = [slice(None), *members]
         true = np.array([np.bincount(own.cells[rows], minlength=len(crowd)) for rows in parts])
         counts = np.zeros_like(true)
@@ -214,7 +214,7 @@ def _finish(
             is_near = mean is not None and bool(is_changed or is_secret)
             figures[j].append(Figures(low, high, mean, sd, [], is_near))
             if is_secret:
-                sizes[j, part] = sizes[j, part] // k * k
+                sizes[j, part] = round(sizes[j, part] / k) * k
     return figures, sizes.tolist()
 
 
