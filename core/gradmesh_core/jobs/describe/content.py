@@ -20,6 +20,6 @@ class Table1(Records, frozen=True):
         if self.min_count > 1:
             text += (
                 f" Counts under {self.min_count}, and those from which they could be worked out, are given "
-                f"as ranges or withheld, and pooled quartiles are correct to within about {self.min_count} ranks."
+                f"as ranges or withheld. Pooled quartiles are within about {self.min_count} ranks of exact."
             )
         return text
