@@ -98,11 +98,14 @@ def merge(held: Held, crowd: Array | None = None) -> Merge:
 
 
 def is_near_bounds(low: Array, high: Array, sites: Sequence[Held], crowd: Array, k: int) -> bool:
-    """Whether a crowd's totals, from `low` to `high`, would press each site's cell against its own bound."""
+    """Whether a crowd's totals, from `low` to `high`, would press each site's cell against its own bound,
+    or leave under K rows outside some site.
+    """
     least = np.sum([site.low for site in sites], axis=0)
     most = np.sum([site.high for site in sites], axis=0)
     known = np.sum([site.low * ~site.cells for site in sites], axis=0)
-    is_pressed = (high - least < k - 1) | (most - low < k - 1)
+    outside = np.min([np.maximum(low - site.high, least - site.low) for site in sites], axis=0)
+    is_pressed = (high - least < k - 1) | (most - low < k - 1) | (outside < k)
     return bool((crowd & is_pressed & (high > known)).any())
 
 

@@ -5,14 +5,14 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from parties import NO_RULES, Parties
-from pooled import run
 from scipy.optimize import linprog
 
 from gradmesh.inputs.options import job_spec
 from gradmesh_core.disclosure.cells import hold_back
 from gradmesh_core.disclosure.quantiles import Sought, pooled_quantiles
 from gradmesh_core.protocol.requests import Done, advance
+from parties import NO_RULES, Parties
+from pooled import run
 
 K = 5
 LEVELS = ["a", "b", "c", None]
@@ -93,6 +93,14 @@ def solved(counts, min_count):
 @pytest.mark.parametrize("seed", range(10))
 def test_no_small_cell_can_be_solved_for(seed):
     assert solved(random_table(seed), K) == []
+
+
+def test_a_crowd_gives_no_total_that_is_small_outside_one_site():
+    rare = np.array([1, 2, 0, 1, 4])
+    counts = np.zeros((5, 2, 4), dtype=int)
+    counts[:, :, 0] = 20
+    counts[:, 0, 2] = rare
+    assert solved(counts, K) == []
 
 
 def test_the_solver_finds_small_cells_with_the_rule_off():

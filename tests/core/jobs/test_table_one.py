@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from heart import hospitals, together
-from parties import Parties
-from pooled import run
 
 from gradmesh.inputs.options import job_spec
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.findings import Findings
+from heart import hospitals, together
+from parties import Parties
+from pooled import run
 
 
 def describe(frames, **options):
@@ -164,7 +164,9 @@ def test_it_shows_what_would_stop_a_fit(tmp_path):
         frame.to_csv(files[-1], index=False)
     findings = describe(files)
     assert kinds(findings) == {
-        **{"patient_id": "identifier", "seen": "dates", "remark": "free text"},
+        "patient_id": "identifier",
+        "seen": "dates",
+        "remark": "free text",
         **dict.fromkeys(["sex", "smokes"], "levels"),
         **dict.fromkeys(["weight", "height", "dose", "sodium", "extra"], "numbers"),
     }

@@ -52,4 +52,5 @@ def run(job: Job, sites: dict[str, Table]) -> Routine[Findings]:
     notes = agreed.notes
     if job.spec.by and not agreed.by and key(job.spec.by) == SITE:
         notes = [*notes, "the figures by site are always given"]
-    return Findings.of(job, cohort, content, notes, [*published.warnings, *agreed.warnings, *groups.warnings])
+    warnings = [*published.warnings, *agreed.warnings, *groups.warnings]
+    return Findings.of(job, cohort, content, notes, list(map(str, warnings)))

@@ -173,8 +173,9 @@ def _odd_sites(column: str, sites: dict[str, SiteFigures]) -> Iterator[str]:
             constant.setdefault(site.mean, []).append(name)
     for value, names in constant.items() if any(site.sd for site in sites.values()) else ():
         code = spell(value or 0.0)
-        finding = f"column {column} is {code} in all rows, or nearly all, at {listed(names)} but varies "
-        yield finding + "elsewhere; give " + option("na") + f" {column}={code} if that stands for a missing cell"
+        finding = f"column {column} is {code} in all rows, or nearly all, at {listed(names)} "
+        finding += "but varies elsewhere; give "
+        yield finding + option("na") + f" {column}={code} if that stands for a missing cell"
     n, mean, sd = np.array([[each.counts[FILLED], each.mean, each.sd or 0] for each in sites.values()]).T
     powers = np.column_stack([n, n * mean, n * mean**2 + (n - 1) * sd**2])[:, :, None]
     total = powers.sum(axis=0)
