@@ -60,6 +60,8 @@ def draw(chart: Chart, axes: "Axes") -> None:
                 axes.fill_between(series.x, lower, upper, step=step, color=colour, alpha=0.15, linewidth=0)
     if chart.diagonal:
         axes.axline((0, 0), slope=1, color="grey", linestyle=":")
+    if chart.log_y:
+        _as_ratios(axes)
     if steps and all(0 <= y <= 1 for series in chart.series for y in series.y):
         axes.set_ylim(0, 1.02)  # a share that is cut off above 0 looks to fall further than it does
     axes.set_title(printable(chart.title), loc="left", fontsize=10, parse_math=False)
@@ -69,3 +71,15 @@ def draw(chart: Chart, axes: "Axes") -> None:
         names = [printable(series.name) for series in chart.series]
         for text in axes.legend(lines, names, fontsize=8, edgecolor="none").get_texts():
             text.set_parse_math(False)
+
+
+def _as_ratios(axes: "Axes") -> None:
+    """A log axis with plain numbers, and a line at 1."""
+    from matplotlib import ticker
+
+    axes.set_yscale("log")
+    axes.axhline(1, color="grey", linestyle=":", linewidth=1)
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high / low < 1000 else (1,)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(ticker.NullFormatter())

@@ -11,6 +11,7 @@ from gradmesh_core.wording import listed, option, rows_of
 
 SHOWN_LEVELS = 20  # classes, and reference levels
 ROLES = {"time": "time", "exposure": "exposure", "offset": "offset", "case_weights": "weights"}
+DIGITS = {"lr_p": 3}  # significant ones; other numbers have 6
 HEADINGS = {
     "log_likelihood": "log-likelihood", "aic": "AIC", "residual_df": "residual df",
     "alpha": "dispersion α", "alpha_std_error": "its std error", "lr_chi2": "χ²", "lr_df": "df", "lr_p": "p",
@@ -20,7 +21,7 @@ HEADINGS = {
 
 def named_numbers(values: dict[str, float]) -> str:
     shown = (
-        (name, f"{value:,}" if isinstance(value, int) else f"{value:.6g}")
+        (name, f"{value:,}" if isinstance(value, int) else f"{value:.{DIGITS.get(name, 6)}g}")
         for name, value in values.items()
         if value is not None
     )

@@ -18,16 +18,18 @@ def paragraph(lines: Iterable[str]) -> str:
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
     """Columns of text, headings first. The first `left` columns are flush left, and the rest flush right.
 
-    >>> print(table([["code", "rows"], ["007", "1.50"], ["1e3", "12"]]))
+    >>> print(table([["code", "rows"], ["007", "1.50"], [" 1e3", "12"]]))
     code  rows
     007   1.50
-    1e3     12
+     1e3    12
     """
     from tabulate import tabulate
 
     cells = [[printable(cell) for cell in row] for row in rows]
     alignments = ["left" if column < left else "right" for column in range(len(cells[0]))]
-    return tabulate(cells, tablefmt="plain", colalign=alignments, disable_numparse=True)
+    return tabulate(
+        cells, tablefmt="plain", colalign=alignments, disable_numparse=True, preserve_whitespace=True
+    )
 
 
 def cell(value: object) -> str:

@@ -30,3 +30,4 @@ class Chart(Struct, frozen=True):
     style: Literal["steps", "lines", "points"]  # a step holds its y from its x onward
     series: list[Series]
     diagonal: bool = False  # whether to draw y = x, for comparison
+    log_y: bool = False  # whether y is a ratio, for a log axis

@@ -1,11 +1,14 @@
 """What a job that fits no model gives back, such as Table 1 or survival curves."""
 
+import hashlib
 from dataclasses import dataclass, field, fields
 from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar, Protocol, Self
 
 import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
 
 from gradmesh_core import VERSION
 from gradmesh_core.arrays import Array
@@ -37,6 +40,11 @@ def study_named(kind: str) -> ModuleType:
     return import_module(f"{__package__}.{kind}")
 
 
+def model_mark(parameters: ArrayLike) -> str:
+    """By which findings say which model they scored."""
+    return hashlib.sha256(np.asarray(parameters, "<f8").tobytes()).hexdigest()[:16]
+
+
 @dataclass(frozen=True)
 class Findings(Outcome):
     FORMAT: ClassVar[str] = "gradmesh findings"
@@ -52,7 +60,7 @@ class Findings(Outcome):
     rounds: int
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    job: dict[str, Any] = field(default_factory=dict)  # its id, date, version and options
+    job: dict[str, Any] = field(default_factory=dict)  # its id, date, version, options and any model's mark
     seconds: float = 0.0
 
     @classmethod
@@ -60,6 +68,7 @@ class Findings(Outcome):
         cls, job: Job, cohort: Cohort, content: Content, notes: list[str], warnings: list[str]
     ) -> "Findings":
         """At the end of a job. Only the root's is used."""
+        scored = {"model": model_mark(job.spec.model["parameters"])} if job.spec.model else {}
         return cls(
             kind=job.spec.kind,
             content=content,
@@ -68,7 +77,7 @@ class Findings(Outcome):
             rounds=job.state.meter.rounds,
             notes=notes,
             warnings=[*cohort.warnings, *warnings],
-            job={"version": VERSION, "options": job.spec.as_options()},
+            job={"version": VERSION, "options": job.spec.as_options(), **scored},
         )
 
     @property

@@ -120,6 +120,13 @@ class Result(Outcome):
         clusters = self.statistics.get("clusters")
         return clusters - 1 if clusters else self.statistics["residual_df"]
 
+    @property
+    def reach_95(self) -> float:
+        """How many standard errors a 95% interval reaches to either side."""
+        from scipy import special
+
+        return effects.Z_95 if self.test_df is None else float(special.stdtrit(self.test_df, 0.975))
+
     def tests(self) -> dict[str, Array]:
         """Each coefficient's t (linear) or z value, two-sided p-value and 95% interval."""
         if self.std_errors is None or self.statistics is None:
@@ -131,12 +138,10 @@ class Result(Outcome):
         if (df := self.test_df) is not None:
             name = "t_values"
             tail = special.stdtr(df, -np.abs(ratio))
-            reach = special.stdtrit(df, 0.975)
         else:
             name = "z_values"
             tail = special.ndtr(-np.abs(ratio))
-            reach = special.ndtri(0.975)
-        intervals = self.parameters[:, None] + np.outer(self.std_errors, [-reach, reach])
+        intervals = self.parameters[:, None] + np.outer(self.std_errors, [-self.reach_95, self.reach_95])
         return {name: ratio, "p_values": 2 * tail, "lower_95": intervals[:, 0], "upper_95": intervals[:, 1]}
 
     @property

@@ -13,7 +13,7 @@ from gradmesh_core.jobs.result import Result
 MARGIN = 6  # percent of the width at each end, for the outer ticks' labels
 FARTHEST = 1e3  # a ratio beyond this, or its inverse, runs off the axis and does not squeeze the others
 # The ratios that may have a tick above 1, from the finest set to the coarsest. Their inverses go below.
-TICKS = ([1.01, 1.02], [1.05, 1.1], [1.25, 1.5], [2, 4], [2, 5, 10], [5, 25], [10, 100, 1000])
+TICKS = ([1.01, 1.02], [1.05, 1.1], [1.25, 1.5], [2, 4], [2, 5, 10], [3, 10, 30], [10, 100, 1000])
 
 
 class Row(NamedTuple):

@@ -19,7 +19,7 @@ ROLES = {
     "exposure": "The logarithm of {} was an offset.",
     "offset": "{} was an offset.",
     "case_weights": "Each row stood for the number of cases in {}.",
-    "time": "Follow-up time was {}. The model was stratified by site, with Efron's method for ties.",
+    "time": "Follow-up was in the column {}. The model was stratified by site, with Efron's ties.",
 }
 
 

@@ -13,7 +13,8 @@ from gradmesh_core.data.flow import Flow
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.comparison import Comparison
 from gradmesh_core.jobs.exhibits import Sheet
-from gradmesh_core.jobs.findings import Findings
+from gradmesh_core.jobs.findings import Findings, model_mark
+from gradmesh_core.jobs.fit_charts import fit_charts
 from gradmesh_core.jobs.fit_sheets import assessment_sheets, coefficient_sheet
 from gradmesh_core.jobs.result import Result
 
@@ -50,9 +51,15 @@ def sections_of(results: Sequence[Reportable]) -> list[Section]:
     """Results of one kind stay in the order given, and are numbered if there are several."""
     totals = Counter(map(_kind, results))
     sections = []
+    models: dict[str, str] = {}  # their names here, by mark
     for kind, heading in HEADINGS.items():
         for number, result in enumerate((each for each in results if _kind(each) == kind), 1):
-            sections.append(_section(f"{heading} {number}" if totals[kind] > 1 else heading, result))
+            section = _section(f"{heading} {number}" if totals[kind] > 1 else heading, result)
+            if isinstance(result, Result):
+                models[model_mark(result.parameters)] = section.name
+            elif isinstance(result, Findings) and (mark := result.job.get("model")):
+                section.facts["scores of"] = models.get(mark, "a model that is not in this report")
+            sections.append(section)
     return sections
 
 
@@ -65,13 +72,14 @@ def _section(name: str, result: Reportable) -> Section:
         return Section(name, result.warnings, result.notes, methods.of_comparison(result), result.sheets())
     if isinstance(result, Findings):
         content = result.content
+        drawn = content.charts()
         section = Section(name, result.warnings, result.notes, methods.of_findings(result), content.sheets())
     else:
-        content = result.cross_validation
+        drawn = fit_charts(result)
         section = _fit_section(name, result)
     section.sites = [site["name"] for site in result.sites]
     section.flow = result.flow
-    section.figures = [(chart.title, charts.svg(chart)) for chart in content.charts()] if content else []
+    section.figures = [(chart.title, charts.svg(chart)) for chart in drawn]
     job = result.job
     stamps = [
         job.get("id") and f"job {job['id']}",
