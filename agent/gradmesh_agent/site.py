@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from gradmesh_agent.queries.base import Query
 from gradmesh_core.data.columns import is_sparse, require
 from gradmesh_core.data.readers import read
+from gradmesh_core.data.readers.options import ReadOptions
 from gradmesh_core.data.table import Table, Text, key
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.data_plan import reading
@@ -24,7 +26,7 @@ from gradmesh_core.wording import listed
 
 @dataclass(frozen=True)
 class Site:
-    source: Callable[[], Any]  # gives what `read`, or a plug-in objective, takes; called for every run
+    source: Callable[[], Any]  # a Query, or what `read` or a plug-in objective takes; called for every run
     policy: Policy = STANDING
     columns: tuple[str, ...] = ()  # the only ones that a job can see; empty for all
     objectives: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
@@ -39,8 +41,8 @@ class Site:
     def open(self, spec: Spec) -> Any:
         """A Table, a plug-in's objective, or None for a test function.
 
-        The file is read for each run and let go after set-up, so a job sees today's rows and the agent
-        holds them once, as the design.
+        The file or database is read for each run and let go after set-up, so a job sees today's rows and
+        the agent holds them once, as the design.
         """
         return self.open_with_fingerprint(spec, None)[0]
 
@@ -59,7 +61,10 @@ class Site:
             raise InputError("it has no table of rows, only plug-in objectives")
         # A job that named a cell could pass its row off as the header, and column names leave the site.
         named = self.columns or (spec.mentioned() if self.policy.min_count == 1 else ())
-        table = read(source, named=named, **reading(spec))
+        if isinstance(source, Query):
+            table = source.read(ReadOptions(keep_totals=True, **reading(spec)))  # its WHERE chooses the rows
+        else:
+            table = read(source, named=named, **reading(spec))
         if not self.columns:
             return table
         allowed = set(map(key, self.columns))
@@ -68,7 +73,8 @@ class Site:
         try:
             columns |= {name: require(table, name) for name in self.columns if key(name) not in found}
         except InputError as error:  # it lists the columns that are hidden
-            raise InputError("its file lacks a column that its --columns names", str(error)) from None
+            what = "query" if isinstance(source, Query) else "file"
+            raise InputError(f"its {what} lacks a column that its --columns names", str(error)) from None
         return replace(table, columns=columns, matrix=None)
 
 

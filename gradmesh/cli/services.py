@@ -33,7 +33,10 @@ def register(commands: Commands) -> None:
 
     parser = command(commands, "agent", _agent)
     add_connection(parser, "agent")
-    setting(parser, "--data", "the site's rows; read again for every job", metavar="FILE", type=Path)
+    data = "the site's rows, in a file or an SQL database; read again for every job"
+    setting(parser, "--data", data, metavar="FILE|URL")
+    query = "a SELECT, or a .sql file with one, that makes the site's table; a FILE is the table `data`"
+    setting(parser, "--query", query, metavar="SQL")
     setting(parser, "--listen", "where neighbours connect", metavar="H:P")
     setting(parser, "--advertise", "the address that they dial, if it is not that one", metavar="H:P")
     setting(parser, "--dial-only", "accept no connections, in place of --listen", action="store_true")
@@ -142,6 +145,7 @@ def _agent(args: argparse.Namespace) -> None:
     os.environ.update(dict.fromkeys(BLAS_THREADS, str(args.threads)))
     from gradmesh.inputs.plugins import load_plugins
     from gradmesh_agent.agent import Agent
+    from gradmesh_agent.queries.source import source_of
     from gradmesh_agent.site import Site
     from gradmesh_core.jobs.policy import Policy
     from gradmesh_core.jobs.spec import Spec
@@ -155,12 +159,15 @@ def _agent(args: argparse.Namespace) -> None:
     objectives, methods = load_plugins(args.plugin)
     if not args.data and not objectives:
         raise InputError("give --data FILE, the site's rows")
+    if args.query is not None and objectives:
+        raise InputError("a plug-in objective reads --data in its own way, so --query cannot apply to it")
+    source = source_of(args.data, args.query) if args.data else None
     identity = Identity.load(args.identity, "agent")
     policy = Policy(args.min_count, args.min_sites, args.masked_only, args.parameters_per_row, standing=True)
-    site = Site(lambda: args.data, policy, args.columns, objectives, methods)
+    site = Site(lambda: source, policy, args.columns, objectives, methods)
     if not objectives:  # a plug-in's data may be anything
         with at_site(identity.name):
-            site.open(Spec())  # a fault in the file is found now, and not by the first job
+            site.open(Spec())  # a fault in the file or the query is found now, and not by the first job
     agent = Agent(
         identity,
         site,

@@ -10,12 +10,12 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
-from test_readers_text import plain
 
 import support
 from gradmesh_core import limits
 from gradmesh_core.data.readers import libsvm, read
 from gradmesh_core.errors import InputError
+from tables import plain
 
 DAY = datetime.date(2024, 1, 31)
 GIVEN = {

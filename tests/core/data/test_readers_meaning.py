@@ -12,11 +12,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
-from test_readers_text import by_duckdb, plain  # noqa: F401
+from test_readers_text import by_duckdb  # noqa: F401
 
 from gradmesh_core.data.readers import delimited, read
 from gradmesh_core.data.table import Flaw, Text
 from gradmesh_core.errors import InputError
+from tables import plain
 
 FORMATS = ["csv", "large csv", "xlsx", "parquet", "pandas", "polars"]
 

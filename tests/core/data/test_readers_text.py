@@ -15,8 +15,8 @@ import pytest
 import support
 from gradmesh_core import limits
 from gradmesh_core.data.readers import bulk, delimited, read
-from gradmesh_core.data.table import Dates, Text
 from gradmesh_core.errors import InputError
+from tables import plain
 
 CLEAN = "age,dose,ward,y\n61,0.5,east,1\n47,,west,0\n55,1.25,east,1\n39,-2,far north,0\n"
 EXPECTED = {
@@ -27,20 +27,6 @@ EXPECTED = {
 }
 HEADER, *ROWS = CLEAN.splitlines()
 BODY = "\n".join(ROWS) + "\n"
-
-
-def plain(table):
-    """A table as lists, with None for a missing cell and the flaw in place of a flawed column."""
-
-    def cells(column):
-        if isinstance(column, Dates):
-            return "dates"
-        if isinstance(column, Text):
-            return column.flaw or [column.values[code] if code >= 0 else None for code in column.codes]
-        assert column.dtype == np.float64
-        return [None if np.isnan(number) else number for number in column.tolist()]
-
-    return {name: cells(column) for name, column in table.columns.items()}
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A DuckDB that reads one local file and nothing else."""
+"""A DuckDB that reads one local file, or none, and nothing else."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +31,17 @@ def opened(path: Path) -> Iterator[tuple[Any, str]]:
             yield database, f"'/dev/fd/{file.fileno()}'"
         except duckdb.Error as error:
             raise InputError("cannot read the file: it is damaged or cut short", str(error)) from None
+
+
+@contextmanager
+def sealed() -> Iterator[Any]:
+    """A private database for a site's own SQL, which can reach no file and change no setting."""
+    import duckdb
+
+    with duckdb.connect(config=_SETTINGS | {"enable_external_access": False}) as database:
+        database.execute("SET enable_progress_bar = false")
+        database.execute("SET lock_configuration = true")
+        yield database
 
 
 def fetch(database: Any, expressions: list[str], source: str) -> list[Array]:
