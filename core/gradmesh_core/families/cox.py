@@ -1,6 +1,6 @@
 """Cox regression: a row's hazard is its site's own baseline times eˢ. The target is the event, 0 or 1.
 
-Its loss ties a site's rows together, so it is in `objectives/risk_sets.py`, and nothing here is pointwise.
+Its loss ties a site's rows together, so it is in `objectives/risk_sets.py`.
 """
 
 from typing import NoReturn
@@ -19,8 +19,9 @@ class Cox(Family):
     def loss(self, s: Array, y: Array) -> NoReturn:
         raise TypeError("a partial likelihood has no loss for one row")
 
-    def curvature(self, s: Array) -> NoReturn:
-        raise TypeError("a partial likelihood has no curvature for one row")
+    def curvature(self, s: Array) -> Array:
+        """A row's weight in the Hessian, but for the baseline hazard over its follow-up."""
+        return np.exp(s)
 
     def mean(self, s: Array) -> Array:
         """The hazard, relative to that of a row of the same site whose columns are all 0."""

@@ -8,13 +8,14 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.data.table import Table
-from gradmesh_core.disclosure import residuals
+from gradmesh_core.disclosure import carriers
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.set_up import Prepared
 from gradmesh_core.objectives.cox import FollowUp
 from gradmesh_core.objectives.risk_sets import is_at_risk
 from gradmesh_core.protocol.requests import Routine, Sum
+from gradmesh_core.wording import option
 
 WITHIN_SITES = "the same in all rows at risk within each site, and every site has its own baseline hazard"
 
@@ -27,20 +28,24 @@ def prepare_cox(job: Job, prepared: Prepared) -> Routine[Prepared]:
     tables = [shard.train for shard in prepared.shards.values()]
     varies = np.any([_varies(table, encoding) for table in tables], axis=0)
     found = {
-        node: follow_up.null_risks().residuals
+        node: follow_up.null_risks().residuals[None]
         for node, table in zip(job.local_nodes, tables, strict=True)
         if k > 1 and (follow_up := FollowUp.of(table, encoding))
     }
-    carriers = residuals.tally(list(found.values()), [node == job.mesh.root for node in found])
+    tally = carriers.tally(list(found.values()), [node == job.mesh.root for node in found])
     judge = partial(_constant_columns, k, str(job.spec.time))
-    constant = yield Sum(varies[None].astype(float), carriers[None], then=judge, wide=True)
+    constant = yield Sum(varies[None].astype(float), tally[None], then=judge, wide=True)
     if constant.all():
         raise InputError(f"no column is left to fit: each is {WITHIN_SITES}")
     return replace(prepared, agreed=agreed.without(constant, WITHIN_SITES))
 
 
-def _constant_columns(k: int, time: str, varies: Array, carriers: Array) -> Array:
-    residuals.refuse_few_carriers(carriers, k, time)
+def _constant_columns(k: int, time: str, varies: Array, tally: Array) -> Array:
+    if carriers.are_too_few(tally, k):
+        raise InputError(
+            f"with these values of {time}, under {k} rows would carry the fit and could be read from it, "
+            "which a site's " + option("min_count") + " does not allow; use the whole follow-up, or add sites"
+        )
     return varies == 0
 
 

@@ -2,6 +2,9 @@
 
 The test is Grambsch and Therneau's score test, for adding x·g(t) to the model. Here g is the rank of an
 event's time within its site, from −½ to ½, so no time leaves the site.
+
+Hessians weighted by g could be subtracted to that of a few risk sets. So under the sites' rules, the score's
+variance is the paper's own approximation, in which every event has the mean Hessian.
 """
 
 from functools import partial
@@ -11,6 +14,8 @@ import numpy as np
 from msgspec import Struct, structs
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.disclosure import carriers
+from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.inference import Inference
 from gradmesh_core.jobs.problem import Problem
 from gradmesh_core.objectives.cox import CoxModel
@@ -22,6 +27,8 @@ from gradmesh_core.wording import listed
 CLEAR_FAILURE = 0.01  # the p-value under which hazards are said not to be proportional
 MAX_STEPS = 1000  # of g, where the sites' rules make it rise in steps
 NO_INFORMATION = 1e-10  # relative to the model's own
+POINTWISE = ("log_likelihood", "deviance", "aic", "residual_df")
+WITHHELD = "proportional hazards are not checked: with so few events, or such times, the test could show a row"
 
 
 class Checked(Struct, tag=True, frozen=True):
@@ -29,27 +36,43 @@ class Checked(Struct, tag=True, frozen=True):
     warnings: list[str]
 
 
-def examine_cox(f: CoxModel, x: Array, inference: Inference, problem: Problem) -> Routine[Inference]:
-    """The same inference, with a Cox model's statistics in place of a pointwise model's. It takes one Sum."""
+def examine_cox(job: Job, problem: Problem, x: Array, inference: Inference) -> Routine[Inference]:
+    """The same inference, with a Cox model's statistics. It takes one Sum, and another under rules."""
+    f = problem.f
+    assert isinstance(f, CoxModel)
+    strata = f.design.strata
+    k = problem.min_count
+    g = {node: ranks(stratum.sets, k) for node, stratum in strata.items()}
+    is_withheld = k > 1 and (yield from _could_show_a_row(job, f, x, g, k))
     null_loss = 0.0
-    events = 0.0
+    moments = np.zeros(3)  # of g over the events: Σ1, Σg and Σg²
     score = np.zeros(len(x))
-    information = np.zeros((3, len(x), len(x)))  # weighted by 1, g and g²
-    for stratum in f.design.strata.values():
+    information = np.zeros((3 if k == 1 else 1, len(x), len(x)))  # weighted likewise
+    for node, stratum in strata.items():
+        sets = stratum.sets
         X = stratum.X / f.sizes
         risks = stratum.risks(x)
         means = risks.means(X)
-        g = ranks(stratum.sets, problem.min_count)
+        own = g[node] * (not is_withheld)
         null_loss += stratum.follow_up.null_risks().loss
-        events += stratum.sets.observed.sum()
-        score += risks.timed_residuals(g) @ X
-        information += [risks.information(X, means, g**power) for power in range(3)]
-    parts = [np.array([null_loss]), np.array([events]), score[None], *map(triangle, information)]
-    summarise = partial(_summarise, f, problem, inference.statistics["log_likelihood"])
+        moments += [sets.term_weights @ own[sets.term_times] ** power for power in range(3)]
+        score += risks.timed_residuals(own) @ X
+        information += [risks.information(X, means, own**power) for power in range(len(information))]
+    parts = [np.array([null_loss]), moments[None], score[None], *map(triangle, information)]
+    summarise = partial(_summarise, problem, inference.statistics["log_likelihood"])
     checked: Checked = yield Sum(*parts, then=summarise, reply=Checked, wide=True)
-    return structs.replace(
-        inference, statistics=checked.statistics, warnings=[*inference.warnings, *checked.warnings]
-    )
+    # What the sandwich adds stays, and what only a pointwise loss has goes.
+    others = {name: value for name, value in inference.statistics.items() if name not in POINTWISE}
+    warnings = [*inference.warnings, *checked.warnings, *[WITHHELD] * is_withheld]
+    return structs.replace(inference, statistics=checked.statistics | others, warnings=warnings)
+
+
+def _could_show_a_row(job: Job, f: CoxModel, x: Array, g: dict[int, Array], k: int) -> Routine[bool]:
+    """Whether the test's score could, alone or less any multiple of the gradient."""
+    risks = {node: stratum.risks(x) for node, stratum in f.design.strata.items()}
+    residuals = [np.array([own.residuals, own.timed_residuals(g[node])]) for node, own in risks.items()]
+    tally = carriers.tally(residuals, [job.local_nodes[node] == job.mesh.root for node in risks], totals=2)
+    return (yield Sum(tally[None], then=partial(carriers.are_too_few, k=k, totals=2), wide=True))
 
 
 def ranks(sets: RiskSets, k: int) -> Array:
@@ -68,21 +91,23 @@ def ranks(sets: RiskSets, k: int) -> Array:
     return 0.5 - middles[edges.searchsorted(sets.first_terms, side="right") - 1] / events
 
 
-def _summarise(f: CoxModel, problem: Problem, log_likelihood: float, *totals: Array) -> Checked:
-    null_loss, events, score, *packed = totals
+def _summarise(problem: Problem, log_likelihood: float, *totals: Array) -> Checked:
+    null_loss, moments, score, *packed = totals
     size = len(score)
     ratio = max(2 * (log_likelihood + float(null_loss)), 0.0)
     statistics = {
-        "events": round(float(events)),
+        "events": round(float(moments[0])),
         "log_likelihood": log_likelihood,
         "aic": 2 * size - 2 * log_likelihood,
         "lr_chi2": ratio,
         "lr_df": size,
         "lr_p": _upper_tail(ratio, size),
     }
-    plain, mixed, timed = map(square, packed)
+    plain, *weighted = map(square, packed)
+    mixed, timed = weighted or [plain * moment / moments[0] for moment in moments[1:]]
     variance = timed - mixed @ np.linalg.pinv(plain, hermitian=True) @ mixed
-    basis = f.design.scaling.basis
+    assert isinstance(problem.f, CoxModel) and problem.encoding is not None
+    basis = problem.f.design.scaling.basis
     apart = np.eye(size) if basis is None else np.linalg.inv(basis)  # makes each column of the combined ones
 
     def test(columns: list[int]) -> dict[str, float] | None:
@@ -93,7 +118,6 @@ def _summarise(f: CoxModel, problem: Problem, log_likelihood: float, *totals: Ar
         df = int(known.sum())
         return {"chi2": chi2, "df": df, "p": _upper_tail(chi2, df)} if df else None
 
-    assert problem.encoding is not None
     if not (overall := test(list(range(size)))):
         return Checked(statistics, [])
     terms = {name: found for name, columns in problem.encoding.terms().items() if (found := test(columns))}

@@ -8,6 +8,7 @@ from gradmesh_core import limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.table import key
 from gradmesh_core.errors import InputError
+from gradmesh_core.expressions.tree import columns_in
 from gradmesh_core.jobs.choice import (
     GOSSIP_OPTIONS,
     asks_for_optimizer,
@@ -300,7 +301,10 @@ def _unfit_for_cox(run: Run) -> Iterator[Message]:
         )  # fmt: skip
     elif key(spec.time) == key(spec.event):
         yield option("time") + " and " + option("event") + f" both name {spec.time}; give each its own column"
-    if (formula := spec.terms()) and formula.target:
+    formula = spec.terms()
+    if formula and spec.time and key(spec.time) in map(key, columns_in(*formula.expressions())):
+        yield f"{spec.time} is part of the outcome, so it cannot predict it; take it out of " + option("formula")
+    if formula and formula.target:
         yield "a cox model's outcome is its time and its event; begin " + option("formula") + " with its ~"
     if run.recipe and run.recipe.estimator.samples:
         fault = (

@@ -66,9 +66,9 @@ def test_other_methods_reach_the_same_fit(algorithm):
 def test_default_standing_sites_give_the_pooled_fit(study):
     frame = study()
     frame = frame.assign(site=frame.site % 4)
-    frame = frame.drop(columns=["progrec", "estrec"], errors="ignore")
     result = Parties().run(sites(frame), **OUTCOME).result
     assert_matches(result, by_lifelines(frame))
+    assert result.statistics["ph_chi2"] == pytest.approx(fit(frame).statistics["ph_chi2"], rel=0.2)
 
 
 def test_a_formula_has_no_intercept_and_its_levels_keep_their_baseline():
@@ -256,3 +256,15 @@ def test_a_score_residual_is_the_gradients_change_with_that_rows_weight(seed):
         (at(weight + step).residuals - at(weight - step).residuals) @ X[order] / 2e-6 for step in steps
     ]
     np.testing.assert_allclose(at(weight).score_residuals(X[order]), changes, atol=1e-6)
+
+
+@pytest.mark.parametrize("se", ["robust", "cluster:family"])
+def test_robust_and_clustered_errors_match_lifelines(se):
+    """With no ties, as lifelines' score residuals leave Efron's rule out."""
+    frame = followup.simulated()
+    frame["family"] = frame.index // 12 * 3 + frame.site
+    if se == "robust":
+        truth = by_lifelines(frame.drop(columns="family"), robust=True)
+    else:
+        truth = by_lifelines(frame, cluster_col="family")
+    assert_matches(fit(frame, formula="~ a + b", se=se), truth)
