@@ -29,7 +29,29 @@ def reading(spec: Spec) -> dict[str, Any]:
         "labels": (*spec.categorical, *spec.baseline, *spec.levels, *compared, *filter(None, [spec.cluster])),
         "target": target_of(spec),
         "na": codes_by_column(spec.na),
+        "sought": _values_named(spec),
+        "quantities": _quantities(spec),
     }
+
+
+def _values_named(spec: Spec) -> dict[str, list[str]]:
+    """By column. In a file with value labels, they may be labels or codes."""
+    formula = spec.terms()
+    pairs: list[tuple[str | None, str | None]] = [(target_of(spec), value) for value in spec.positive]
+    pairs += spec.baseline.items()
+    pairs += [(name, level) for name, levels in spec.levels.items() for level in levels]
+    pairs += [(factor.column, factor.reference) for factor in formula.factors] if formula else []
+    named: dict[str, list[str]] = {}
+    for name, value in pairs:
+        if name and value:
+            named.setdefault(name, []).append(value)
+    return named
+
+
+def _quantities(spec: Spec) -> list[str]:
+    """The columns that must be numbers, whatever value labels they have."""
+    target = None if spec.family in ("auto", "logistic", "softmax", "cox") else target_of(spec)
+    return [*roles_of(spec).numeric, *filter(None, [target])]
 
 
 def target_of(spec: Spec) -> str | None:
