@@ -2,12 +2,12 @@
 
 import io
 
-import followup
 import numpy as np
 import pandas as pd
 import pytest
-from federation import gradmesh
 
+import followup
+from federation import gradmesh
 from gradmesh_core.jobs.result import Result
 
 
@@ -29,4 +29,6 @@ def test_fit_matches_lifelines_on_masked_sums_and_predict_gives_the_relative_haz
 
     predicted = pd.read_csv(io.StringIO(gradmesh("predict", tmp_path / "model.json", files[0]).stdout))
     rows = followup.with_indicators(frame)[frame.site == 0]
-    np.testing.assert_allclose(predicted.relative_hazard, np.exp(rows[names] @ truth.params_[names]), rtol=1e-6)
+    np.testing.assert_allclose(
+        predicted.relative_hazard, np.exp(rows[names] @ truth.params_[names]), rtol=1e-6
+    )

@@ -67,7 +67,7 @@ def _minorities(table: Table, at_risk: Array, encoding: Encoding, k: int) -> lis
 
 
 def _within_site(site: Screened, agreed: Agreement, expected: Array, k: int) -> Weighted:
-    """Each row less the weighted mean of its site's other rows. A heavy row would lie close to that of all."""
+    """Each row less the weighted mean of its site's other rows. A heavy row lies close to that of all."""
     rows = Rows(site.table, agreed)
     shares = expected / (expected.sum() or 1.0)
     centre = sum(shares[block] @ rows.at(block) for block in rows.blocks(np.arange(rows.count)))

@@ -19,6 +19,7 @@ from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.selection import numbered
 from gradmesh_core.data.setup import Agreement
 from gradmesh_core.data.shard import Shard
+from gradmesh_core.disclosure.at_risk import find_lone_at_risk
 from gradmesh_core.disclosure.differencing import RowMemory
 from gradmesh_core.disclosure.dominance import find_heavy_rows
 from gradmesh_core.disclosure.fingerprints import seed_of
@@ -76,6 +77,9 @@ class GuardedSetUp:
                 continue
             if heavy := (yield from find_heavy_rows(screened, agreed, k, with_gram)):
                 self._leave_out(heavy, k, "a case weight, an exposure or an offset set one apart")
+                continue
+            if alone := (yield from find_lone_at_risk(screened, agreed, k, with_gram)):
+                self._leave_out(alone, k, "a few stood apart among their site's rows at risk")
                 continue
             return self._with_warning(agreed, usable)
         raise InputError(

@@ -19,13 +19,16 @@ class Cox(Family):
     def loss(self, s: Array, y: Array) -> NoReturn:
         raise TypeError("a partial likelihood has no loss for one row")
 
-    def curvature(self, s: Array) -> Array:
-        """A row's weight in the Hessian, but for the baseline hazard over its follow-up."""
-        return np.exp(s)
+    def curvature(self, s: Array) -> NoReturn:
+        raise TypeError("a partial likelihood has no curvature for one row")
 
     def mean(self, s: Array) -> Array:
         """The hazard, relative to that of a row of the same site whose columns are all 0."""
         return np.exp(s)
+
+    def cluster_factor(self, clusters: int, cases: float, free: int) -> float:
+        """No correction, as in R and lifelines."""
+        return 1.0
 
     def classes(self, labels: list[str], positive: list[str]) -> list[str]:
         return []

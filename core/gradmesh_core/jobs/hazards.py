@@ -28,7 +28,9 @@ CLEAR_FAILURE = 0.01  # the p-value under which hazards are said not to be propo
 MAX_STEPS = 1000  # of g, where the sites' rules make it rise in steps
 NO_INFORMATION = 1e-10  # relative to the model's own
 POINTWISE = ("log_likelihood", "deviance", "aic", "residual_df")
-WITHHELD = "proportional hazards are not checked: with so few events, or such times, the test could show a row"
+WITHHELD = (
+    "proportional hazards are not checked: with so few events, or such times, the test could show a row"
+)
 
 
 class Checked(Struct, tag=True, frozen=True):

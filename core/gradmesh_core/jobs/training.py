@@ -101,7 +101,7 @@ def _finish(job: Job, plan: Plan, trained: Trained) -> Routine[None]:
             f, x, problem.encoding, problem.rows, problem.rows_mark, sandwich
         )
     if isinstance(f, CoxModel):
-        trained.inference = yield from examine_cox(f, x, trained.inference, problem)
+        trained.inference = yield from examine_cox(job, problem, x, trained.inference)
 
 
 def _method(plan: Plan) -> GossipPlan | SolverPlan:

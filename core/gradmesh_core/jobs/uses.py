@@ -303,7 +303,9 @@ def _unfit_for_cox(run: Run) -> Iterator[Message]:
         yield option("time") + " and " + option("event") + f" both name {spec.time}; give each its own column"
     formula = spec.terms()
     if formula and spec.time and key(spec.time) in map(key, columns_in(*formula.expressions())):
-        yield f"{spec.time} is part of the outcome, so it cannot predict it; take it out of " + option("formula")
+        yield f"{spec.time} is part of the outcome, so it cannot predict it; take it out of " + option(
+            "formula"
+        )
     if formula and formula.target:
         yield "a cox model's outcome is its time and its event; begin " + option("formula") + " with its ~"
     if run.recipe and run.recipe.estimator.samples:

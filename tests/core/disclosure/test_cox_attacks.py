@@ -6,27 +6,27 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from parties import Parties
 
 from gradmesh.inputs.options import job_spec
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.hazards import ranks
 from gradmesh_core.objectives.risk_sets import RiskSets
 from gradmesh_core.objectives.supervised import square
+from parties import Parties
 
 SECRETS = [f"x{j}" for j in range(8)]
 VICTIM = 7  # a censored row of site b, and the only one whose `key` is 1
 
 
-def hospitals(seed=0):
-    rng = np.random.default_rng(seed)
+def hospitals(rows=120):
+    rng = np.random.default_rng(0)
     frames = {}
     for name in "abcd":
-        frame = pd.DataFrame(rng.normal(size=(120, len(SECRETS))), columns=SECRETS)
+        frame = pd.DataFrame(rng.normal(size=(rows, len(SECRETS))), columns=SECRETS)
         frames[name] = frame.assign(
             event=1 - frame.index % 2,
-            time=rng.exponential(size=120) + 0.1,
-            key=rng.uniform(2, 3, 120),
+            time=rng.exponential(size=rows) + 0.1,
+            key=rng.uniform(2, 3, rows),
             rare=(frame.index % 10 == 7).astype(int),
             large=int(name in "bc"),
         )
@@ -75,13 +75,13 @@ def test_a_time_that_leaves_one_row_to_carry_the_gradient_is_refused():
 
 @pytest.mark.parametrize("guarded", [False, True])
 def test_the_check_of_proportional_hazards_is_withheld_if_it_would_show_a_row(guarded):
-    """Only site b has a gradient. Its later events are at risk with the victim alone, so the score is theirs."""
-    frames = hospitals()
-    late = frames["b"].index % 4 == 0
+    """Only site b has a gradient. Its later events are at risk with the victim alone."""
+    frames = hospitals(rows=2000)
+    late = frames["b"].index % 200 == 0
     for name, frame in frames.items():
         frame["t"] = 1 + late + (frame.key == 1) if name == "b" else frame.event
     with nullcontext() if guarded else without_rule_on_carriers():
-        transcript = totals(frames, iterations=100)
+        transcript = totals(frames, iterations=100, as_is="t")
     *_, score = (total for total in transcript.totals if np.shape(total) == (len(SECRETS),))
     assert not score.any() if guarded else likeness([score], frames, late) > 0.9
     assert guarded == any("are not checked" in text for text in transcript.result.warnings)

@@ -1,14 +1,14 @@
 """A study's options are refused wherever they would do nothing, or something wrong."""
 
-import followup
 import numpy as np
 import pytest
-from followup import OUTCOME
-from pooled import run
 
+import followup
+from followup import OUTCOME
 from gradmesh.inputs.options import job_spec
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.uses import idle_options, refuse_idle_options
+from pooled import run
 
 FOR_TABLES = {
     "formula": "y ~ a", "where": "a > 0", "define": "c = a * 2", "levels": "a=1,2", "exposure": "a",
