@@ -11,7 +11,14 @@ from support import ROOT
 
 FOLDER = ROOT / "tests/cases"
 CASES = tomllib.loads((FOLDER / "cases.toml").read_text("utf-8"))
-OVER_GRPC = ["yes-no-target", "target-01-12", "codes-leading-zero", "sentinel-declared", "confounder-missing"]
+OVER_GRPC = [
+    "yes-no-target",
+    "target-01-12",
+    "codes-leading-zero",
+    "sentinel-declared",
+    "confounder-missing",
+    "exposure",
+]
 
 
 def arguments(name):

@@ -142,8 +142,6 @@ USES = (
         "losses that add up over rows", "a cox model's ties each row to all the others at risk"),
     Use(("se",), lambda run: run.spec.hidden,
         "linear scores", "a network has no standard errors"),
-    Use(("se",), lambda run: run.is_penalised,
-        "fits with no penalty", "this one has a penalty, and so no standard errors"),
     Use(("se",), lambda run: run.spec.tol == 0 or (run.recipe and run.recipe.estimator.noisy),
         "fits that converge", "this one runs for its budget, and so has no standard errors"),
     Use(("se",), lambda run: run.problem and run.problem.imputed,
@@ -275,6 +273,10 @@ def _idle_values(spec: Spec, problem: Problem | None) -> Iterator[Message]:
 
 def _unfit_for_rates(run: Run) -> Iterator[Message]:
     spec = run.spec
+    if spec.se != "model" and run.is_penalised:
+        penalty = [*spec.tuned, *(name for name in ("l1", "nonconvex") if getattr(spec, name)), "l2"][0]
+        fault = " is for fits with no penalty, as a penalised one has no standard errors; leave out "
+        yield option("se") + fault + option(penalty)
     if spec.case_weights and spec.holdout:
         fault = " keeps back rows and not cases, so it cannot go with "
         yield option("holdout") + fault + option("case_weights") + "; leave one out"
