@@ -9,9 +9,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from gradmesh_core.jobs import any_result
 from gradmesh_core.jobs.coefficients import largest_coefficients
+from gradmesh_core.jobs.fit_sheets import fit_sheets
 from gradmesh_core.jobs.network_of import network_of
+from gradmesh_core.jobs.outcome import strict_json
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_orchestrator.store import Job, Store
@@ -20,11 +24,23 @@ from gradmesh_orchestrator.view import curve, finite
 from gradmesh_proto import codec
 
 COEFFICIENTS = 200  # past this, only the largest
+FINDINGS = ("rows", "sites", "rounds", "seconds", "warnings", "notes")
 
 
 def summary(result: any_result.AnyResult) -> dict[str, Any]:
-    if not isinstance(result, Result):
-        return result.to_json()
+    if isinstance(result, Result):
+        found = _training(result)
+        sheets = fit_sheets(result, COEFFICIENTS)
+        charts = result.cross_validation.charts() if result.cross_validation else []
+    else:
+        found = {key: getattr(result, key) for key in FINDINGS}
+        sheets = result.content.sheets()
+        charts = result.content.charts()
+    flow = result.flow.lines() if result.flow and result.flow.exclusions else []
+    return found | strict_json(msgspec.to_builtins({"flow": flow, "sheets": sheets, "charts": charts}))
+
+
+def _training(result: Result) -> dict[str, Any]:
     found = result.to_json(named=False)
     found["gossiped"] = result.gossiped
     trace = result.trace

@@ -16,7 +16,7 @@ from gradmesh_core import VERSION
 from gradmesh_core.errors import InputError
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.members import Member
-from gradmesh_orchestrator.status import job_message, site_states
+from gradmesh_orchestrator.status import job_message, job_options, site_states
 from gradmesh_orchestrator.store import Job
 from gradmesh_proto import channels, service
 from gradmesh_proto.v1 import control_pb2
@@ -177,12 +177,11 @@ class Operator:
                     await context.write(pb.DiagnoseResponse(diagnosis=member.diagnosis))
 
     def _status(self, job: Job, events: int = 100) -> pb.JobStatus:
-        options = {name: value for name, value in job.spec.items() if not isinstance(value, dict)}
         return pb.JobStatus(
             job=job.id,
             state=job.state,
             operator=job.operator,
-            spec=json.dumps(options),
+            spec=json.dumps(job_options(job)),
             sites=job.sites,
             message=job_message(self.federation, job),
             error=job.error or job.message,

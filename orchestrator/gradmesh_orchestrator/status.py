@@ -1,9 +1,24 @@
 """The state of jobs and sites, in the words that `status`, the dashboard and the metrics share."""
 
+from typing import Any
+
+from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.wording import listed
 from gradmesh_orchestrator.approvals import awaited
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.store import Job
+
+EXPRESSIONS = ("formula", "where", "define")
+
+
+def job_options(job: Job) -> dict[str, Any]:
+    """As a user would give them. What may be large, such as a graph or a model to score, is left out."""
+    options = {name: value for name, value in job.spec.items() if name != "tuned"}
+    if trees := {name: options[name] for name in EXPRESSIONS if name in options}:
+        shown = Spec(**trees).shown()
+        options |= {name: shown[name] for name in trees}
+    options |= dict.fromkeys(job.spec.get("tuned", ()), "cv")
+    return {name: value for name, value in options.items() if not isinstance(value, dict)}
 
 
 def job_message(federation: Federation, job: Job) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from gradmesh_orchestrator.approvals import awaited
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.history import History
-from gradmesh_orchestrator.status import job_message, site_states
+from gradmesh_orchestrator.status import EXPRESSIONS, job_message, job_options, site_states
 from gradmesh_orchestrator.store import Job
 from gradmesh_proto.service import one_line
 
@@ -17,7 +17,10 @@ MEASURES = (
     "iteration", "rounds", "bytes", "objective", "stationary_gap", "agreement_error", "residual",
     "validation_loss", "validation_accuracy",
 )  # fmt: skip
-PROBLEM = ("target", "objective", "family", "positive", "drop", "l1", "l2", "nonconvex", "hidden")
+PROBLEM = (
+    "target", "objective", "family", "positive", "drop", "l1", "l2", "nonconvex", "hidden", "time", "event",
+    "exposure", "offset", "case_weights", "tuned", *EXPRESSIONS,
+)  # fmt: skip
 
 
 def overview(federation: Federation, history: History) -> dict[str, Any]:
@@ -80,11 +83,13 @@ def finite(value: float | None) -> float | None:
 
 
 def _summary(federation: Federation, job: Job) -> dict[str, Any]:
-    options = {name: value for name, value in job.spec.items() if not isinstance(value, dict)}
+    options = job_options(job)
+    kind = options.pop("kind", "fit")
     return {
         "id": job.id,
         "state": job.state,
-        "options": {name: one_line(_option_text(value), 60) for name, value in options.items()},
+        "kind": kind,
+        "options": {name: _option_text(name, value) for name, value in options.items()},
         # Jobs with the same number fit the same model at the same sites, so their curves compare.
         "problem": hash(json.dumps([job.sites, [job.spec.get(name) for name in PROBLEM]])) % 2**48,
         "submitted": job.submitted,
@@ -95,7 +100,8 @@ def _summary(federation: Federation, job: Job) -> dict[str, Any]:
     }
 
 
-def _option_text(value: Any) -> str:
+def _option_text(name: str, value: Any) -> str:
     if isinstance(value, list | tuple):
-        return ",".join(map(str, value))
-    return f"{value:g}" if isinstance(value, float) else str(value)
+        value = ("; " if name == "define" else ",").join(map(str, value))
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    return one_line(text, 500 if name in EXPRESSIONS else 60)

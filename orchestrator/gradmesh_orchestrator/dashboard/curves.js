@@ -8,16 +8,38 @@ const resizing = new ResizeObserver((changes) => {
   for (const { target } of changes) if (target.data && target.offsetWidth) Plotly.Plots.resize(target);
 });
 
-/** `jobs` has the chosen one first. `axis` is the measure along the bottom. */
-export function drawCurves(jobs, axis) {
+/** The page's colours as they are now, and what all charts' axes and layouts share. */
+export function themed() {
   const style = getComputedStyle(document.body);
   const colour = (name) => style.getPropertyValue(name).trim();
+  const axes = { gridcolor: colour("--grid"), zeroline: false, fixedrange: true, ticklabelstandoff: 4, nticks: 6 };
+  const layout = {
+    margin: { l: 50, r: 14, t: 6, b: 26 },
+    font: { family: style.fontFamily, size: 11.5, color: colour("--muted") },
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    showlegend: false,
+  };
+  return { colour, axes, layout };
+}
+
+/** Draw, unless the element already shows just this. */
+export function plot(node, traces, layout) {
+  const drawn = JSON.stringify([traces, layout]);
+  if (node.drawn === drawn) return;
+  node.drawn = drawn;
+  Plotly.react(node, traces, layout, { displayModeBar: false });
+  resizing.observe(node);
+}
+
+/** `jobs` has the chosen one first. `axis` is the measure along the bottom. */
+export function drawCurves(jobs, axis) {
+  const { colour, axes, layout } = themed();
   const has = (measure) => jobs.some((job) => job.curve?.[measure].some((value) => value != null));
   for (const measure of OPTIONAL) $(`#${measure}`).hidden = !has(measure);
   $("#agreement_error").hidden = has("validation_loss"); // there is room for four
 
   for (const measure of MEASURES.filter((name) => !$(`#${name}`).hidden)) {
-    const plot = $(`#${measure} div`);
     const values = jobs.flatMap((job) => job.curve?.[measure] ?? []).filter((value) => value != null);
     const signed = values.some((value) => value < 0); // a custom objective may be, and has no logarithm
     const positive = values.filter((value) => value > 0);
@@ -39,22 +61,12 @@ export function drawCurves(jobs, axis) {
         hovertemplate: "%{y:.4~g}<extra></extra>",
       };
     });
-    const axes = { gridcolor: colour("--grid"), zeroline: false, fixedrange: true, visible: !empty, ticklabelstandoff: 4 };
-    const layout = {
-      margin: { l: 50, r: 14, t: 6, b: 26 },
-      font: { family: style.fontFamily, size: 11.5, color: colour("--muted") },
-      paper_bgcolor: "transparent",
-      plot_bgcolor: "transparent",
-      showlegend: false,
+    plot($(`#${measure} div`), traces.reverse(), {
+      ...layout,
       hovermode: "x",
-      xaxis: { ...axes, nticks: 6, rangemode: "tozero", tickformat: axis === "bytes" ? "~s" : ",~f", ticksuffix: axis === "bytes" ? "B" : "" },
-      yaxis: { ...axes, nticks: 6, ...(signed || empty ? { type: "linear", tickformat: ".3~g" } : logarithmic(positive)) },
-    };
-    const drawn = JSON.stringify([traces, layout]);
-    if (plot.drawn === drawn) continue;
-    plot.drawn = drawn;
-    Plotly.react(plot, traces.reverse(), layout, { displayModeBar: false });
-    resizing.observe(plot);
+      xaxis: { ...axes, visible: !empty, rangemode: "tozero", tickformat: axis === "bytes" ? "~s" : ",~f", ticksuffix: axis === "bytes" ? "B" : "" },
+      yaxis: { ...axes, visible: !empty, ...(signed || empty ? { type: "linear", tickformat: ".3~g" } : logarithmic(positive)) },
+    });
   }
 }
 

@@ -38,7 +38,7 @@ function update(node, { attributes, children }) {
     else node.setAttribute(name, value);
   }
   node.given = attributes;
-  show(node, children);
+  if (children) show(node, children); // with none given, they are another's to draw
 }
 
 export function say(selector, text) {

@@ -2,6 +2,7 @@
 
 import { drawCurves } from "./curves.js";
 import { $, joined } from "./dom.js";
+import { drawFindings } from "./findings.js";
 import { drawGraph } from "./graph.js";
 import { drawBanner, drawHeading, drawJobs, drawModel, drawSites, drawTiles, drawWarnings } from "./panels.js";
 
@@ -22,7 +23,7 @@ async function get(path) {
 function wanted({ jobs, current }) {
   const byId = (id) => jobs.find((job) => job.id === id);
   const chosen = byId(choice.job) ?? byId(current) ?? jobs[0];
-  const others = jobs.filter((job) => job !== chosen);
+  const others = jobs.filter((job) => job !== chosen && job.kind === "fit" && chosen.kind === "fit");
   const alike = others.filter((job) => job.problem === chosen.problem && job.has_result && job.state !== "diverged");
   const ticked = (job) => choice.ticks.get(job.id) ?? alike.slice(0, COMPARED).includes(job);
   return chosen ? [chosen, ...others.filter(ticked)].slice(0, COLOURS) : [];
@@ -91,8 +92,9 @@ function draw() {
   const inJob = new Set(sites.map((site) => site.name));
   drawSites([...sites, ...now.sites.filter((site) => !inJob.has(site.name))]);
   drawModel(job);
+  drawFindings(job);
   drawJobs(now.jobs, shown);
-  drawCurves(shown, choice.axis);
+  if ((job?.kind ?? "fit") === "fit") drawCurves(shown, choice.axis);
   for (const button of $("#axis").children) button.ariaPressed = button.value === choice.axis;
 }
 
@@ -133,7 +135,10 @@ function on(selector, tag, change) {
 
 on("#axis", "button", (button) => (choice.axis = button.value));
 on("#jobs", "input", (box) => choice.ticks.set(box.value, box.checked));
-on("#jobs", "button", (button) => (choice.job = button.value === now.current ? null : button.value));
+on("#jobs", "button", (button) => {
+  choice.job = button.value === now.current ? null : button.value;
+  if (now.jobs.find((job) => job.id === button.value).kind !== "fit") scrollTo(0, 0); // to its results
+});
 on("#follow", "button", () => (choice.job = null));
 on("#theme", "button", () => setTheme((localStorage.theme = document.documentElement.dataset.theme === "dark" ? "light" : "dark")));
 

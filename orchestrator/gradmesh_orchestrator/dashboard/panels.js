@@ -3,11 +3,13 @@
 import { $, bytes, clock, count, counted, duration, h, joined, number, say, show, words } from "./dom.js";
 
 const METHODS = { auto: "Automatic method", gt: "Gradient tracking", newton: "Newton", lbfgs: "L-BFGS", local: "Local descent" };
+const STUDIES = { describe: "Describe", evaluate: "Evaluate", survival: "Survival" };
 const UNSORTED = 12; // sites, past which those that need attention come first
 const sum = (items, key) => items.reduce((total, item) => total + (item[key] ?? 0), 0);
 const flag = ([name, value]) => `${words(name)} ${value}`;
 
 function method(job) {
+  if (job.kind !== "fit") return STUDIES[job.kind] ?? job.kind;
   const name = job.result?.algorithm ?? job.options.algorithm ?? "auto";
   return Object.hasOwn(METHODS, name) ? METHODS[name] : /^(gt|dgd|dsgd)/.test(name) ? name.toUpperCase() : name;
 }
@@ -15,11 +17,12 @@ function method(job) {
 /** The options in which a job differs from any of these. */
 function differences(job, jobs) {
   const own = ([name, value]) => !["algorithm", "iterations"].includes(name) && jobs.some((other) => other.options[name] !== value);
-  return Object.entries(job.options).filter(own).map(flag).join(", ");
+  const first = ([name]) => ["formula", "where"].indexOf(name) + 1 || 3;
+  return Object.entries(job.options).filter(own).sort((a, b) => first(a) - first(b)).map(flag).join(", ");
 }
 
 export function drawHeading(job, following) {
-  const subject = job?.options.target ?? job?.options.objective;
+  const subject = job?.options.formula ?? job?.options.target ?? job?.options.objective ?? (job?.kind === "fit" && job.options.event);
   say("#title", job ? method(job) : "No job yet");
   say("#state", job ? words(job.state) : "");
   say("#about", job
@@ -29,6 +32,7 @@ export function drawHeading(job, following) {
   $("#state").hidden = !job;
   $("#follow").hidden = following;
   $("#download").hidden = !["converged", "completed"].includes(job?.state);
+  say("#download", job?.kind === "fit" ? "Download model" : "Download result");
   $("#download").href = `data/jobs/${job?.id}/model`;
   document.title = joined(job && words(job.state), "gradmesh");
 }
@@ -53,14 +57,19 @@ export function drawTiles(job, sites) {
   // Only gossip depends on the graph. Until a job ends, the nodes' disagreement is the sign of it.
   const gossips = job?.lambda != null && (result?.gossiped ?? (measures.agreement_error > 0 && options.algorithm !== "local"));
   const tile = (name, value, note) => h("div", {}, h("dt", {}, name), h("dd", {}, value), h("dd", { class: "note" }, note || " "));
-  show($("#tiles"), [
+  const traffic = tile("Traffic", bytes(sent || null), sent && `${bytes(sent / sites.length)} from each site`);
+  show($("#tiles"), job && job.kind !== "fit" ? [
+    tile("Rows", count(result?.rows), result && `at ${counted(sites.length, "site")}`),
+    tile("Time", duration(result?.seconds), rounds > 0 && `${counted(rounds, "round")} in all`),
+    traffic,
+  ] : [
     tile("Iteration", count(measures.iteration), result ? `in ${duration(result.seconds)}` : options.iterations && `of ${count(+options.iterations)}`),
     tile("Objective", number(measures.objective, 7), sum(sites, "rows") && `over ${counted(sum(sites, "rows"), "row")}`),
     measures.validation_loss != null && tile("Validation loss", number(measures.validation_loss, 4), measures.validation_accuracy != null && `accuracy ${number(measures.validation_accuracy, 4)}`),
     tile("Stationary gap", number(measures.stationary_gap, 3), measures.agreement_error != null && `agreement error ${number(measures.agreement_error, 2)}`),
     tile("Rounds a second", pace < 100 && pace > 0 ? number(pace, 3) : count(pace), rounds != null && `${counted(rounds, "round")} in all`),
     gossips && tile("Graph’s mixing rate", job.lambda.toFixed(4), `spectral gap ${number(1 - job.lambda, 3)}`),
-    tile("Traffic", bytes(sent || null), sent && `${bytes(sent / sites.length)} from each site`),
+    traffic,
   ]);
 }
 
@@ -112,11 +121,12 @@ export function drawModel(job) {
 export function drawJobs(jobs, shown) {
   show($("#jobs ul"), jobs.length ? jobs.map((listed) => {
     const job = shown.find((one) => one.id === listed.id) ?? listed;
-    const box = { type: "checkbox", value: job.id, checked: job !== listed, disabled: job === shown[0] ? "" : null };
+    const compares = job !== shown[0] && job.kind === "fit" && shown[0]?.kind === "fit";
+    const box = { type: "checkbox", value: job.id, checked: job !== listed, disabled: compares ? null : "" };
     return h("li", { class: job === shown[0] ? "chosen" : "", "--tint": job.colour && `var(${job.colour})` },
       h("input", { ...box, "aria-label": `Compare job ${job.id}` }),
       h("button", { value: job.id, title: joined(`job ${job.id}`, ...Object.entries(job.options).map(flag)) },
-        h("b", {}, method(job)), h("small", {}, joined(clock(job.submitted), differences(job, jobs)))),
+        h("b", {}, method(job)), h("small", {}, joined(job.kind === "fit" && "fit", clock(job.submitted), differences(job, jobs)))),
       h("span", { class: `pill ${job.state}` }, words(job.state)),
     );
   }) : [h("li", { class: "empty" }, "None yet.")]);
