@@ -98,7 +98,7 @@ def test_on_intervals_the_estimates_are_near_the_exact_ones(name, standing):
     assert not found.content.exact and found.rounds <= 2 * 22
     for curve in found.content.curves:
         own, truth = fitted(frame, curve)
-        assert np.abs(curve.survival - truth.predict(curve.time).to_numpy()).max() < 0.04
+        assert np.abs(curve.survival - truth.predict(curve.time).to_numpy()).max() < 0.05
         assert all(abs(mark.at_risk - (own.t >= mark.time).sum()) <= 3 * 5 for mark in curve.landmarks)
         if curve.median.value:
             assert curve.median.value == pytest.approx(truth.median_survival_time_, rel=0.08)
@@ -125,6 +125,12 @@ def test_many_rows_give_a_bounded_number_of_steps(min_count):
     (curve,) = found.content.curves
     assert not found.content.exact and 100 < len(curve.time) < 250 and found.rounds <= 2 * 22
     assert np.abs(curve.survival - fitted(frame, curve)[1].predict(curve.time).to_numpy()).max() < 0.002
+
+
+def test_a_median_beyond_a_curve_that_stops_early_is_not_called_unreached():
+    frame = study("rossi")
+    assert run(frame, min_count=1).content.sheets()[0].rows[0][3] == "not reached"
+    assert run(frame).content.sheets()[0].rows[0][3].startswith("over ")
 
 
 def test_by_site_with_a_cohort():

@@ -29,10 +29,9 @@ FEW_STEPS = 4  # in a curve on intervals, under which it is only a sketch
 def run(job: Job, sites: dict[str, Table]) -> Routine[Findings]:
     spec = job.spec
     time, event = _time_and_event(spec)
-    labelled = [event, *filter(None, [spec.by])]
-    # Agreeing on these columns' labels checks them, and with `positive` in mind.
-    unscreened = replace(job, spec=replace(spec, as_is=(*spec.as_is, *labelled)))
-    cohort = yield from guarded_cohort(unscreened, sites, labelled)
+    # Agreeing on the event's labels checks that column, and with `positive` in mind.
+    unscreened = replace(job, spec=replace(spec, as_is=(*spec.as_is, event)))
+    cohort = yield from guarded_cohort(unscreened, sites, [event, *filter(None, [spec.by])])
     grouping = yield from agree_on_groups(job, cohort, event)
     k = grouping.min_count
 
@@ -51,7 +50,8 @@ def run(job: Job, sites: dict[str, Table]) -> Routine[Findings]:
         curves=_curves(grouping, follow_ups, is_exact=bool(exact)),
         log_rank=test,
     )
-    return Findings.of(job, cohort, content, grouping.notes, [*grouping.warnings, *_sketches(content)])
+    warnings = [warning for warning in grouping.warnings if warning not in cohort.warnings]
+    return Findings.of(job, cohort, content, grouping.notes, [*warnings, *_sketches(content)])
 
 
 def _time_and_event(spec: Spec) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """What a survival job finds, and how it reads as tables and a chart."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gradmesh_core.jobs.exhibits import Chart, Series, Sheet
 from gradmesh_core.wording import listed
@@ -101,7 +101,7 @@ class Survival(Struct, frozen=True):
                 curve.name,
                 f"{curve.rows:,}",
                 "hidden" if curve.events is None else f"{curve.events:,}",
-                *(_median(curve.median) if curve.time else [UNKNOWN] * 2),
+                *self._median(curve),
             ]
             for curve in self.curves
         ]
@@ -113,6 +113,16 @@ class Survival(Struct, frozen=True):
             )
         headings = [self.by or "", "rows", "events", f"median {self.time}", "95% interval"]
         return Sheet(self._title, headings, rows, notes)
+
+    def _median(self, curve: Curve) -> list[str]:
+        if len(curve.time) < 2:
+            return [UNKNOWN, UNKNOWN]
+        # On intervals a curve stops early, so the rows themselves may yet reach the median.
+        beyond = "not reached" if self.exact else f"over {_time(curve.time[-1])}"
+        value, lower, upper = (
+            beyond if time is None else _time(time) for time in structs.astuple(curve.median)
+        )
+        return [value, UNKNOWN if curve.median.lower is None else f"{lower} to {upper}"]
 
     def _log_rank(self) -> list[Sheet]:
         test = self.log_rank
@@ -143,12 +153,5 @@ class Survival(Struct, frozen=True):
         return [Sheet("Numbers at risk", headings, rows)]
 
 
-def _median(median: Estimate) -> list[str]:
-    interval = UNKNOWN if median.lower is None else f"{_time(median.lower)} to {_time(median.upper)}"
-    return [_time(median.value), interval]
-
-
-def _time(time: float | None) -> str:
-    if time is None:
-        return "not reached"
+def _time(time: float) -> str:
     return f"{time:,.0f}" if time >= 1000 else f"{time:.4g}"

@@ -88,7 +88,8 @@ def kaplan_meier(curve: Curve, groups: Sequence[FollowUp], landmarks: Array, k: 
     if not is_exact:
         # A last interval also counts a few events that came later, which matters unless many are at risk.
         is_late = end > min(group.events.start[-1] for group in groups)
-        is_shown = n - d >= np.where(is_late, TAIL_RISK * k, k) - ROUNDING
+        staying = np.minimum(n - d, np.sum([group.at_risk(end) for group in groups], axis=0))
+        is_shown = staying >= np.where(is_late, TAIL_RISK * k, k) - ROUNDING
         start, end, d, n = (each[is_shown] for each in (start, end, d, n))
 
     survival = np.cumprod(1 - d / n)
@@ -119,7 +120,7 @@ def kaplan_meier(curve: Curve, groups: Sequence[FollowUp], landmarks: Array, k: 
 
 def round_times(groups: Sequence[FollowUp]) -> Array:
     """For the table of numbers at risk."""
-    last = max(float(group.events.end.max(initial=0.0)) for group in groups)
+    last = max(float(group.events.start.max(initial=0.0)) for group in groups)
     return round_multiples(0.0, last, LANDMARKS) if last else np.zeros(1)
 
 

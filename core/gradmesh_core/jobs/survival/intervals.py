@@ -1,6 +1,6 @@
 """Intervals of time that hold K rows each, found on masked counts.
 
-The root starts from 1, 1.5, 2, 3 and so on, and cuts each range that holds K rows at round numbers, into
+The root starts from 1, 1.2, 1.5, 2 and so on, and cuts each range that holds K rows at round numbers, into
 few enough pieces that each can expect some. It never looks inside a range that holds fewer. It then joins
 the pieces into intervals. Only the root sees the pieces' counts, and all histograms share their Sums.
 """
@@ -21,7 +21,7 @@ INTERVALS = 200  # in a histogram of many rows, and some tens more in its tail
 TAIL_SHARE = 0.2  # of the rows still to come, which is all that an interval need hold
 MOST_PIECES = 50  # that a range is meant to be cut into at once
 HEAP_SHARE = 0.75  # of an interval's rows; a piece with so many stands for all of it
-DIGITS = (1, 1.5, 2, 3, 4, 5, 6, 8)
+DIGITS = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 FIRST_CUTS = [float(f"{digit}e{exponent}") for exponent in range(-12, 21) for digit in DIGITS]
 
 
