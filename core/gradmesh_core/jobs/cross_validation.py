@@ -37,10 +37,10 @@ class CrossValidation:
 
     def check_options(self) -> None:
         spec = self.job.spec
-        for name in ("hidden", "objective", "nonconvex"):
-            if getattr(spec, name):
-                clash = " is for convex linear models, so it cannot go with " + option(name)
-                raise InputError(self._asked + clash + ("; use " + option("holdout") if spec.hidden else ""))
+        if spec.nonconvex:
+            raise InputError(
+                self._asked + " is for convex models, so it cannot go with " + option("nonconvex")
+            )
         if spec.case_weights:
             raise InputError(
                 self._asked + " counts each row once, so it cannot go with " + option("case_weights")

@@ -21,13 +21,16 @@ MAX_BYTES = 2 << 20  # as JSON, which is about 100,000 parameters. A job travels
 class Stored(NamedTuple):
     model: Model
     imputes: bool  # whether its fit filled in missing cells, or left their rows out
+    where: str | None  # its fit's condition, only to show
 
 
 def to_option(result: Any) -> dict[str, Any]:
     """From the Result of a fit that has a model."""
     # The oldest files do not say, but only a fit of complete rows has standard errors.
-    missing = result.job.get("options", {}).get("missing", "impute" if result.std_errors is None else "drop")
-    record: dict[str, Any] = strict_json(result.model.to_record()) | {"missing": missing}
+    options = result.job.get("options", {})
+    missing = options.get("missing", "impute" if result.std_errors is None else "drop")
+    record: dict[str, Any] = strict_json(result.model.to_record())
+    record |= {"missing": missing, "where": options.get("where")}
     _check_size(record)
     return record
 
@@ -41,11 +44,12 @@ def stored_model(spec: Spec) -> Stored:
         _check_form(record)
         model = Model.from_record(record)
         _check_numbers(model)
+        where = as_record(record.get("where"), str | None)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise InputError("the model is damaged, or is of a later release; fit it again, or upgrade") from None
-    return Stored(model, record.get("missing") != "drop" and not model.encoding.derivation.terms)
+    return Stored(model, record.get("missing") != "drop" and not model.encoding.derivation.terms, where)
 
 
 def _check_size(record: dict[str, Any]) -> None:

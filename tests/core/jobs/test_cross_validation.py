@@ -196,7 +196,8 @@ def test_a_fold_that_lacks_a_level_or_is_separated_is_named_and_not_scored():
     ("options", "cause"),
     [
         ({"formula": "size ~ u + site", "cv": "site"}, "whose term was not fitted"),
-        ({"target": "size", "hidden": "3", "l2": "cv"}, "convex linear models"),
+        ({"target": "size", "hidden": "3", "l2": "cv"}, "for a linear score"),
+        ({"target": "size", "nonconvex": 0.1, "cv": 3}, "for convex models"),
         ({"target": "size", "l1": "cv", "l2": "cv"}, "chooses one penalty"),
         ({"formula": "size ~ u", "case_weights": "years", "l2": "cv"}, "counts each row once"),
         ({"formula": "size ~ u", "se": "cluster:grade", "cv": 3}, "part the rows of a cluster"),

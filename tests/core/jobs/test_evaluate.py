@@ -187,3 +187,42 @@ def test_a_damaged_model_is_refused(path, value):
 def test_a_model_too_large_for_a_job_is_refused():
     with pytest.raises(InputError, match="a job can carry 2 MB"):
         pooled.run(synthetic(), kind="evaluate", model={"parameters": [1 / 3] * 200_000})
+
+
+def test_a_model_of_a_cohort_says_so_when_it_is_scored_on_all_rows():
+    frames = synthetic()
+    result = pooled.run(frames, formula="size ~ x", where="z > 0")
+    assert "fitted where z > 0, but all rows are scored" in evaluate(result, frames).warnings[0]
+    assert not evaluate(result, frames, where="z > 0").warnings
+
+
+def test_a_model_reads_new_files_with_its_own_missing_codes_and_spellings(tmp_path):
+    frames = synthetic()
+    for frame in frames.values():
+        frame["ward"] = np.where(frame.z > 0, "017", "17")
+        frame.loc[:5, "x"] = -7
+    files = {name: tmp_path / f"{name}.csv" for name in frames}
+    for name, frame in frames.items():
+        frame.to_csv(files[name], index=False)
+    result = pooled.run(files, formula="size ~ x + C(ward)", na="x=-7")
+    found = evaluate(result, files)
+    assert (found.rows, found.warnings) == (582, [])
+    assert found.content.pooled.rmse**2 * 582 == pytest.approx(result.statistics["deviance"])
+
+
+def test_cox_concordance_counts_the_pairs_within_each_site():
+    from lifelines.utils import concordance_index
+
+    import followup
+
+    rows = followup.rossi()
+    frames = followup.sites(rows)
+    result = pooled.run(frames, formula="~ age + prio + fin", family="cox", **followup.OUTCOME)
+    content = evaluate(result, frames).content
+    for name, own in frames.items():
+        risk = own[["age", "prio", "fin"]] @ result.parameters
+        assert content.by_site[name].concordance == pytest.approx(
+            concordance_index(own.time, -risk, own.event)
+        )
+    by_site = [own.concordance for own in content.by_site.values()]
+    assert min(by_site) < content.pooled.concordance < max(by_site)

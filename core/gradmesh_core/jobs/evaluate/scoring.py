@@ -57,8 +57,9 @@ def _calibrate(
     family = calibration.regression_family(name)
     rows = Scored.joined(sites)
     both = np.vstack([rows.s, rows.s - rows.offset])
-    means = (yield Sum(both.sum(axis=1)[None], wide=True)) / count
-    spreads = np.sqrt((yield Sum(np.square(both - means[:, None]).sum(axis=1)[None], wide=True)) / count)
+    moments = yield Sum(np.array([[both.sum(axis=1), np.square(both).sum(axis=1)]]), wide=True)
+    means, squares = moments / count
+    spreads = np.sqrt(np.maximum(squares - means**2, 0))  # they only set a scale, so few digits will do
     # Fine bins near the mean, and ever wider ones out to any score.
     z = (rows.s[0] - means[0]) / (spreads[0] or 1.0)
     bins = np.minimum((z / (2 + np.abs(z)) + 1) * (BINS / 2), BINS - 1).astype(int)
@@ -68,7 +69,7 @@ def _calibrate(
         nodes = np.repeat(job.local_nodes, [site.rows for site in sites])
         hiding = bins[(nodes != job.mesh.root) | (job.mesh.n == 1)]
         least = k if family.binary else max(k, count // COARSE)
-        routines.append(coarse_bins(np.bincount(hiding, minlength=BINS), least))
+        routines.append(coarse_bins(np.bincount(hiding, minlength=BINS), least, hasty=True))
     fitted, *coarse = yield from together(routines, Any)
     starts = coarse[0] if coarse else np.arange(BINS)
     centre = float(means[0]) if family.constant_curvature else 0.0

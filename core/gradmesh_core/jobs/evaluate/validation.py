@@ -27,7 +27,7 @@ from gradmesh_core.wording import listed, option, rows_of
 
 
 def validate(job: Job, sites: dict[str, Table]) -> Routine[Findings]:
-    model, imputes = stored_model(job.spec)
+    model, imputes, where = stored_model(job.spec)
     encoding = model.encoding
     derivation = encoding.derivation
     predictors = derivation.predictors([feature.name for feature in encoding.features])
@@ -42,6 +42,9 @@ def validate(job: Job, sites: dict[str, Table]) -> Routine[Findings]:
     with_roles = replace(job, spec=replace(job.spec, **roles))
     cohort = yield from select_cohort(with_roles, sites, needed, definitions)
     notes = yield from _compare_with_training(job, encoding, cohort, predictors)
+    if where and not job.spec.where:
+        fault = f"the model was fitted where {where:.200}, but all rows are scored; give "
+        cohort.warnings.append(fault + option("where") + " to choose the same kind")
     yield from keep_apart_from_earlier_jobs(job, cohort)
 
     scored = [_scored(model, cohort, name) for name in job.local_sites]
