@@ -275,7 +275,7 @@ def _unfit_for_rates(run: Run) -> Iterator[Message]:
     spec = run.spec
     if spec.se != "model" and run.is_penalised:
         penalty = [*spec.tuned, *(name for name in ("l1", "nonconvex") if getattr(spec, name)), "l2"][0]
-        fault = " is for fits with no penalty, as a penalised one has no standard errors; leave out "
+        fault = " needs standard errors, but this fit has a penalty, and so has none; leave out "
         yield option("se") + fault + option(penalty)
     if spec.case_weights and spec.holdout:
         fault = " keeps back rows and not cases, so it cannot go with "

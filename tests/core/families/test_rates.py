@@ -252,7 +252,7 @@ def test_predictions_apply_the_exposure_and_offset(tmp_path, capsys, monkeypatch
     [
         ({"case_weights": "cases", "holdout": 0.2}, "rows and not cases"),
         ({"family": "negative-binomial", "algorithm": "gt"}, "newton or lbfgs"),
-        ({"se": "robust", "l2": 0.1}, "no penalty.*leave out .*l2"),
+        ({"se": "robust", "l2": 0.1}, "has a penalty.*leave out .*l2"),
         ({"exposure": "cases"}, "above 0"),
         ({"define": ["one = 0 * age"], "se": "cluster:one"}, "one cluster"),
     ],
