@@ -16,6 +16,7 @@ class Calendar(NamedTuple):
     step: float = 1  # units in 1
 
 
+LATEST = {"M": 1e6, "D": 1e8, "s": 1e13, "ms": 1e16}  # in each unit; a larger number is no date, but missing
 _WIDTH = r"[\d.]*"
 SAS = (
     Calendar(r"(DATETIME|(DATE|MDY)AMPM|(B|E|IS)8601D[TNZ]|DTDATE|NLDATM\w*)" + _WIDTH, "1960", "ms", 1000),
@@ -45,7 +46,8 @@ def calendar_of(display_format: str | None, calendars: tuple[Calendar, ...]) -> 
 def spelled_dates(numbers: Array, calendar: Calendar) -> Cells:
     """As 2024-01-31, 2024-01-31 10:30:00 or 10:30:00."""
     distinct, codes = np.unique(numbers, return_inverse=True)
-    units = distinct[np.isfinite(distinct)] * calendar.step
+    is_date = np.abs(distinct) < LATEST[calendar.unit] / calendar.step
+    units = distinct[is_date] * calendar.step
     whole = (np.floor(units) if calendar.unit == "D" else np.rint(units)).astype(np.int64)
     if calendar.start:
         moments = np.datetime64(calendar.start, calendar.unit) + whole  # type: ignore[call-overload]
@@ -59,5 +61,5 @@ def spelled_dates(numbers: Array, calendar: Calendar) -> Cells:
             for second in whole.tolist()
         ]
     values = np.full(len(distinct), "", dtype=object)
-    values[np.isfinite(distinct)] = spelled
+    values[is_date] = spelled
     return Cells.coded(values.tolist(), codes)
