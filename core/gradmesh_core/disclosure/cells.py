@@ -97,16 +97,30 @@ def merge(held: Held, crowd: Array | None = None) -> Merge:
     return Merge(np.where(moved, host, cells), down, up)
 
 
-def is_near_bounds(low: Array, high: Array, sites: Sequence[Held], crowd: Array, k: int) -> bool:
-    """Whether a crowd's totals, from `low` to `high`, would press each site's cell against its own bound,
-    or leave under K rows outside some site.
+def loosened(
+    low: Array, high: Array, sites: Sequence[Held], crowd: Array, k: int
+) -> tuple[Array, Array, Array]:
+    """The bounds of pooled counts as they may be published, and which cells have had to be loosened.
+
+    A crowd's total is no cover if it presses each site's cell against its own bound, or leaves under K rows
+    outside some site. It then gets the sum of the sites' bounds, and another total takes up the difference.
     """
     least = np.sum([site.low for site in sites], axis=0)
     most = np.sum([site.high for site in sites], axis=0)
     known = np.sum([site.low * ~site.cells for site in sites], axis=0)
     outside = np.min([np.maximum(low - site.high, least - site.low) for site in sites], axis=0)
-    is_pressed = (high - least < k - 1) | (most - low < k - 1) | (outside < k)
-    return bool((crowd & is_pressed & (high > known)).any())
+    pressed = crowd & (high > known) & ((high - least < k - 1) | (most - low < k - 1) | (outside < k))
+    if not pressed.any():
+        return low, high, pressed
+    if not (hosts := crowd & ~pressed & (high > known)).any():
+        return least, most, least < most
+    host = np.argmax(hosts)
+    pool = pressed | (np.arange(len(crowd)) == host)
+    new_low = np.where(pressed, least, low)
+    new_high = np.where(pressed, most, high)
+    new_low[host] = max(low[pool].sum() - most[pressed].sum(), least[host])
+    new_high[host] = min(high[pool].sum() - least[pressed].sum(), most[host])
+    return new_low, new_high, pool
 
 
 def is_exposed(large: Array, small: Array, k: int) -> Array:

@@ -181,7 +181,7 @@ def test_it_shows_what_would_stop_a_fit(tmp_path):
     ):
         assert finding in warnings
     assert "haemolysed" not in json.dumps(findings.to_json())
-    levels = records(findings, "levels").query("scope == 'all'").groupby("column").level.agg(list)
+    levels = records(findings, "levels").query("scope == 'all'").groupby("column")["level"].agg(list)
     assert levels.to_dict() == {"sex": ["1", "2", "F", "M"], "smokes": ["no", "yes"]}
     summaries = records(findings, "summaries").set_index(["column", "part"])
     assert summaries.missing["extra", "b"] == summaries.missing["dose", "b"] == 60

@@ -50,6 +50,7 @@ class OwnColumn:
 
     cells: Array  # each row's: its level, or whether it is missing
     values: Array | None  # of numbers, with the far ones replaced
+    ordered: Array  # the values behind `figures`
     figures: SiteFigures
 
 
@@ -75,7 +76,7 @@ def own_column(table: Table, reading: Reading, k: int) -> OwnColumn:
     if reading.kind == "levels":
         codes = level_codes(table, reading)
         held = hold_back(np.bincount(codes, minlength=reading.cells), k)
-        return OwnColumn(codes, None, _figures(held))
+        return OwnColumn(codes, None, np.zeros(0), _figures(held))
     column = find(table, reading.name)
     assert not isinstance(column, Dates)
     values = np.full(table.rows, np.nan) if column is None else as_numbers(column)
@@ -88,7 +89,7 @@ def own_column(table: Table, reading: Reading, k: int) -> OwnColumn:
     shown = merged_values(values, merge(held))
     if has_far or shown is not values:
         filled = in_order(shown)
-    return OwnColumn(gaps.view(np.int8), values, _figures(held, filled, k, has_far))
+    return OwnColumn(gaps.view(np.int8), values, filled, _figures(held, filled, k, has_far))
 
 
 def in_order(values: Array) -> Array:

@@ -92,8 +92,11 @@ class TableBuilder:
         self.parts.append(part)
         for column, each in zip(self.columns, figures, strict=True):
             where = (column.name, part.scope, part.name)
-            lows = each.low
-            highs = [high and min(high, part.rows) for high in each.high]
+            lows = [low and max(low, 0) for low in each.low]
+            spare = part.rows - sum(filter(None, lows))  # no count can be further above its lower bound
+            highs = [
+                high and min(high, (low or 0) + spare) for low, high in zip(lows, each.high, strict=True)
+            ]
             *counts, missing = (low if low == high else None for low, high in zip(lows, highs, strict=True))
             filled = None if missing is None else part.rows - missing
             q1, median, q3 = each.quartiles or (None, None, None)

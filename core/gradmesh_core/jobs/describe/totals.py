@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.disclosure.cells import Merge, is_exposed, is_near_bounds, merge
+from gradmesh_core.disclosure.cells import Merge, is_exposed, loosened, merge
 from gradmesh_core.disclosure.far import far_from, middle
 from gradmesh_core.disclosure.quantiles import Sought, pooled_quantiles
 from gradmesh_core.jobs.describe.columns import Reading
@@ -36,24 +36,24 @@ class Share:
     def of(cls, own: OwnColumn, crowd: list[bool], members: list[Array]) -> "Share":
         held = own.figures.held
         merged = merge(held, np.array(crowd if own.values is None else crowd[held.host]))
-        parts: list[slice | Array] = [slice(None), *members]
-        true = np.array([np.bincount(own.cells[rows], minlength=len(crowd)) for rows in parts])
+        parts = [own.cells, *(own.cells[rows] for rows in members)]
+        true = np.array([np.bincount(cells, minlength=len(crowd)) for cells in parts])
         counts = np.zeros_like(true)
         np.add.at(counts.T, merged.into, true.T)
         holds = held.cells & (counts[0] != held.counts).any()
         if own.values is None:
             return cls(merged, counts, [], holds)
         values = merged_values(own.values, merged)
-        return cls(merged, counts, [in_order(values[rows]) for rows in parts], holds)
+        everyone = own.ordered if (counts[0] == held.counts).all() else in_order(values)
+        return cls(merged, counts, [everyone, *(in_order(values[rows]) for rows in members)], holds)
 
     def cell_flags(self, k: int) -> Array:
         """(2, groups, cells): whether it can hide other sites' rows, and whether it needs hiding."""
         counts = self.counts[1:-1]
-        # At a site with one group or one level, the site's own figures give the cell.
+        # At a site with one group, the site's own figures give the cell.
         is_one_group = np.count_nonzero(counts.sum(axis=1)) == 1
-        is_known = is_one_group or np.count_nonzero(self.counts[0]) == 1
         small = (counts > 0) & ((counts < k) | (is_one_group & self.holds))
-        return np.array([(counts >= k) & (not is_known), small], dtype=float)
+        return np.array([(counts >= k) & (not is_one_group), small], dtype=float)
 
     def value_flags(self, k: int) -> Array:
         """(2, groups + 1): the same for the values' mean and deviation."""
@@ -208,8 +208,9 @@ def _finish(
     for j, cells in enumerate(_by_column(columns, counts.round().astype(int))):
         sites = [site[j] for site in at_sites]
         is_changed = any(site.has_far for site in sites) or cells[-2:].any()
+        crowd = crowds[j] if columns[j].kind == "levels" else [any(crowds[j])] * 2
         figures.append([])
-        for part, (low, high, is_secret) in enumerate(_bounds(cells, hidden[j], crowds[j], sites, k)):
+        for part, (low, high, is_secret) in enumerate(_bounds(cells, hidden[j], crowd, sites, k)):
             mean, sd = _moments(powers[:, j, part], centres[j, part], is_secret)
             is_near = mean is not None and bool(is_changed or is_secret)
             figures[j].append(Figures(low, high, mean, sd, [], is_near))
@@ -225,13 +226,11 @@ def _bounds(
     everyone, *groups, down, up, group_down, group_up = cells
     low = everyone - down
     high = everyone + up
-    hide = np.array(hidden.cells)
-    is_pressed = any(crowd) and is_near_bounds(low, high, [site.held for site in sites], np.array(crowd), k)
-    if is_pressed:
-        low = np.sum([site.low for site in sites], axis=0)
-        high = np.sum([site.high for site in sites], axis=0)
-        hide |= True
-    yield low.tolist(), high.tolist(), is_pressed
+    loose = np.zeros(len(low), dtype=bool)
+    if any(crowd):
+        low, high, loose = loosened(low, high, [site.held for site in sites], np.array(crowd), k)
+    hide = loose | hidden.cells
+    yield low.tolist(), high.tolist(), bool(loose[FILLED])
     for counts in groups:
         bounds = (np.maximum(counts - group_down, 0), np.minimum(counts + group_up, high))
         least, most = (np.ma.array(bound, mask=hide).tolist() for bound in bounds)
