@@ -4,6 +4,7 @@ import argparse
 import io
 import json
 import os
+import re
 import signal
 import sys
 from importlib import import_module
@@ -36,6 +37,8 @@ converged; 4 network, certificate or lost site. Only 0 writes a model."""
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        # A database's URL may hold a password, and argparse quotes what it cannot use.
+        message = re.sub(r"\S*(?::/|:\S*@|password=)\S*", "(a URL)", message)
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 

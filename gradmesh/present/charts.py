@@ -62,8 +62,8 @@ def draw(chart: Chart, axes: "Axes") -> None:
         axes.axline((0, 0), slope=1, color="grey", linestyle=":")
     if chart.log_y:
         _as_ratios(axes)
-    if steps and all(0 <= y <= 1 for series in chart.series for y in series.y):
-        axes.set_ylim(0, 1.02)  # a share that is cut off above 0 looks to fall further than it does
+    elif all(series.y[:1] == [1] and min(series.y) >= 0 and max(series.y) == 1 for series in chart.series):
+        axes.set_ylim(0, 1.02)  # survival that is cut off above 0 seems to fall further than it does
     axes.set_title(printable(chart.title), loc="left", fontsize=10, parse_math=False)
     axes.set_xlabel(printable(chart.x_label), fontsize=9, parse_math=False)
     axes.set_ylabel(printable(chart.y_label), fontsize=9, parse_math=False)

@@ -22,9 +22,10 @@ def sites_table(sites: list[dict[str, Any]]) -> str:
 def jobs_table(jobs: list[dict[str, Any]]) -> str:
     if not jobs:
         return "no job yet"
-    rows = [["job", "state", "operator", "sites", "iteration", ""]]
+    rows = [["job", "kind", "state", "operator", "sites", "iteration", ""]]
     for job in jobs[:SHOWN_JOBS]:
         sites = str(len(job["sites"]) or "")
-        iteration = f"{job['measures'].get('iteration', 0):,.0f}"
-        rows.append([job["job"], job["state"], job["operator"], sites, iteration, job["message"]])
-    return table(rows, left=6)
+        kind = job["spec"].get("kind", "fit")
+        iteration = f"{job['measures'].get('iteration', 0):,.0f}" if kind == "fit" else ""
+        rows.append([job["job"], kind, job["state"], job["operator"], sites, iteration, job["message"]])
+    return table(rows, left=7)

@@ -115,20 +115,23 @@ def _reference_levels(encoding: Encoding) -> str:
     return listed(levels, SHOWN_LEVELS)
 
 
+def penalty_terms(result: Result) -> list[str]:
+    return [f"{words} {size:.4g}" for name, words in PENALTIES.items() if (size := result.options.get(name))]
+
+
 def _penalty(result: Result) -> str:
-    options = result.options
-    if not options:  # an older release stored none, so nothing is known of it
+    if not result.options:  # an older release stored none, so nothing is known of it
         return ""
-    terms = ", ".join(
-        f"{words} {options[name]:.4g}" for name, words in PENALTIES.items() if options.get(name)
-    )
+    terms = ", ".join(penalty_terms(result))
     if not terms:
         return "none"
     linear = result.model and not result.model.hidden
     if result.default_penalty:
         off = option("l2") + " 0 turns it off" + (", for standard errors" if linear else "")
         return f"{terms}, the default of 1/rows; {off}"
-    return terms + (", as given; only a fit with none has standard errors" if linear else ", as given")
+    tuned = result.cross_validation and result.cross_validation.tuning
+    source = "by cross-validation" if tuned else "as given"
+    return f"{terms}, {source}" + ("; only a fit with none has standard errors" if linear else "")
 
 
 def _graph(result: Result) -> str:

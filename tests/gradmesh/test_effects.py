@@ -65,6 +65,24 @@ def test_joint_tests_are_those_of_statsmodels(target, truth):
         assert list(found[term].values()) == pytest.approx([row.statistic, row.df_constraint, row.pvalue])
 
 
+@pytest.mark.parametrize("se", ["robust", "cluster:team"])
+def test_joint_tests_use_the_robust_covariance(se):
+    frame = FRAME.assign(team=FRAME.index // 10)
+    result = gradmesh.simulate(frame, formula="stay ~ ward + age", nodes=3, se=se)
+    errors = (
+        {"cov_type": "HC0"} if se == "robust" else {"cov_type": "cluster", "cov_kwds": {"groups": frame.team}}
+    )
+    truth = smf.ols("stay ~ ward + age", frame).fit(use_t=True, **errors)
+    row = truth.wald_test_terms(scalar=True).table.loc["ward"]
+    assert list(result.joint_tests["ward"].values()) == pytest.approx([row.statistic, 2, row.pvalue])
+    assert result.tests()["p_values"] == pytest.approx(truth.pvalues.values)
+    assert ("clustered by team, in 60 clusters" in result.summary()) == (se != "robust")
+
+
+def test_a_tuned_penalty_is_not_said_to_be_given():
+    assert ", by cross-validation;" in fit("died ~ age + ward", l2="cv").summary()
+
+
 def test_softmax_compares_each_class_with_the_first():
     result = fit("grade ~ ward + age")
     truth = smf.mnlogit("y ~ ward + age", FRAME.assign(y=FRAME.grade.str.len())).fit(disp=0)
@@ -80,6 +98,7 @@ def test_softmax_compares_each_class_with_the_first():
 def test_what_compares_no_two_kinds_of_row_has_no_ratio():
     assert list(fit("died ~ bs(age, df=4) + poly(stay, 2) + dose").ratios) == ["dose"]
     assert list(fit("died ~ ward + age - 1").ratios) == ["age"]
+    assert list(fit("died ~ age + I(age**2) + I(stay**2)").ratios) == ["I(stay**2)"]
     assert fit("died ~ 1").ratios == {}
     assert "ratios" not in fit("stay ~ age").to_json()
 

@@ -77,7 +77,7 @@ def compare(first: Result, second: Result) -> Comparison:
     _refuse_unlike(first, second)
     inner, outer = sorted([first, second], key=lambda result: _compared(result).parameters)
     small, large = models = [_compared(inner), _compared(outer)]
-    warnings = list(dict.fromkeys([*inner.warnings, *outer.warnings]))
+    warnings = list(dict.fromkeys(map(str, [*inner.warnings, *outer.warnings])))
     if cause := _why_no_test(inner, outer):
         notes = [f"no likelihood-ratio test, as {cause}; the lower AIC is the better"]
         return Comparison(models, inner.rows, notes=notes, warnings=warnings)

@@ -1,5 +1,6 @@
 """What follows from a model's coefficients and their covariance: ratios, and a joint test of each term."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from gradmesh_core.arrays import Array
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.expressions.formula import CURVES
 from gradmesh_core.jobs.model import Model
+from gradmesh_core.jobs.nesting import meaning
 
 Z_95 = 1.959963984540054  # the normal distribution's 97.5th percentile
 SINGULAR = 1e-12  # a correlation matrix's least eigenvalue, under which rounding would decide a test
@@ -66,11 +68,25 @@ def has_ratio(encoding: Encoding) -> Array:
     found = np.ones(encoding.columns, dtype=bool)
     found[: encoding.intercept] = False
     positions = encoding.terms() if encoding.derivation.terms else {}
+    curves = curve_terms(encoding)
     for term in encoding.derivation.terms:
-        is_curve = any(coding.factor.kind in CURVES for coding in term.codings)
-        if is_curve or all(coding.every_level for coding in term.codings):
+        if term.name in curves or all(coding.every_level for coding in term.codings):
             found[positions.get(term.name, [])] = False
     return found
+
+
+def curve_terms(encoding: Encoding) -> set[str]:
+    """Those with a spline or a polynomial, also one that is written out as x + I(x**2)."""
+    terms = encoding.derivation.terms
+    columns = {coding.feature.name for term in terms for coding in term.codings}
+    held = {name: meaning(encoding, name) for name in columns}
+    powers = Counter(each.variable for each in set(held.values()))
+    return {
+        term.name
+        for term in terms
+        for coding in term.codings
+        if coding.factor.kind in CURVES or powers[held[coding.feature.name].variable] > 1
+    }
 
 
 def joint_tests(model: Model, covariance: Array, residual_df: float | None) -> dict[str, JointTest]:

@@ -92,7 +92,7 @@ class Findings(Outcome):
 
     def to_record(self) -> dict[str, Any]:
         record = {item.name: getattr(self, item.name) for item in fields(Findings)}
-        return strict_json(msgspec.to_builtins(record))
+        return strict_json(msgspec.to_builtins(record, enc_hook=str))
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:

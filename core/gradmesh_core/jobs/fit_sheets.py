@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gradmesh_core.expressions.formula import CURVES
 from gradmesh_core.jobs.coefficients import Coefficient, largest_coefficients
+from gradmesh_core.jobs.effects import curve_terms
 from gradmesh_core.jobs.exhibits import Sheet
 from gradmesh_core.jobs.result import COVARIANCE_PARAMETERS, Result
 
@@ -92,11 +92,10 @@ def proportional_hazards_sheet(result: Result) -> Sheet:
 def ratio_notes(result: Result) -> list[str]:
     """What a reader must know so as not to misread the ratios."""
     assert result.model
-    codings = [coding for term in result.model.encoding.derivation.terms for coding in term.codings]
     notes = []
     if result.penalised:
         notes.append("The penalty pulls the ratios towards 1, so they have no intervals.")
-    if any(coding.factor.kind in CURVES for coding in codings):
+    if curve_terms(result.model.encoding):
         notes.append("The pieces of a spline or polynomial have no ratios, as none can change alone.")
     if _has_products(result):
         notes.append(

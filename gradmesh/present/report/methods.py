@@ -108,9 +108,7 @@ def _missing(options: dict[str, Any]) -> list[str]:
 def _penalty(result: Result) -> list[str]:
     options = result.options
     terms = [
-        f"a {words} penalty " + ("chosen by cross-validation" if size == "cv" else f"of {size:.4g}")
-        for name, words in PENALTIES.items()
-        if (size := options.get(name))
+        f"a {words} penalty of {size:.4g}" for name, words in PENALTIES.items() if (size := options.get(name))
     ]
     scale = "standardised" if options.get("standardize", True) else "unscaled"
     return (

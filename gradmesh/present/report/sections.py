@@ -8,7 +8,13 @@ from typing import TypeAlias
 from gradmesh.present import charts
 from gradmesh.present.report import methods
 from gradmesh.present.report.forest import Forest, forest_of
-from gradmesh.present.summary import kind_of_errors, model_facts, named_numbers, statistic_lines
+from gradmesh.present.summary import (
+    kind_of_errors,
+    model_facts,
+    named_numbers,
+    penalty_terms,
+    statistic_lines,
+)
 from gradmesh_core.data.flow import Flow
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.comparison import Comparison
@@ -96,6 +102,7 @@ def _fit_section(name: str, result: Result) -> Section:
         raise InputError(f"{name} has no model to report: " + cause)
     facts = model_facts(result, result.model) | {
         "rows": f"{result.rows:,}",
+        "penalty": ", ".join(penalty_terms(result)),
         "errors": kind_of_errors(result),
         "fit": "; ".join(statistic_lines(result)),
         "held out": named_numbers(result.holdout or {}),
