@@ -120,7 +120,7 @@ def kaplan_meier(curve: Curve, groups: Sequence[FollowUp], landmarks: Array, k: 
 
 def round_times(groups: Sequence[FollowUp]) -> Array:
     """For the table of numbers at risk."""
-    last = max(float(group.events.start.max(initial=0.0)) for group in groups)
+    last = max(float(group.events.end.max(initial=0.0)) for group in groups)
     return round_multiples(0.0, last, LANDMARKS) if last else np.zeros(1)
 
 
