@@ -13,6 +13,7 @@ import msgspec
 
 from gradmesh_core.jobs import any_result
 from gradmesh_core.jobs.coefficients import largest_coefficients
+from gradmesh_core.jobs.fit_charts import fit_charts
 from gradmesh_core.jobs.fit_sheets import fit_sheets
 from gradmesh_core.jobs.network_of import network_of
 from gradmesh_core.jobs.outcome import strict_json
@@ -31,7 +32,7 @@ def summary(result: any_result.AnyResult) -> dict[str, Any]:
     if isinstance(result, Result):
         found = _training(result)
         sheets = fit_sheets(result, COEFFICIENTS)
-        charts = result.cross_validation.charts() if result.cross_validation else []
+        charts = fit_charts(result)
     else:
         found = {key: getattr(result, key) for key in FINDINGS}
         sheets = result.content.sheets()

@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from federation import Standing, until
 from fetching import get
 from gradmesh.inputs.options import job_spec, model_option
+from gradmesh_core.jobs.fit_charts import fit_charts
 from gradmesh_core.jobs.fit_sheets import fit_sheets
 from support import program
 
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.processes
 TOKEN = "a-token-of-enough-length"
 LEVEL = "<img src=x onerror=window.ran=1>"
 TIME = "<b>days</b>"
-FORMULA = "cens ~ age + tgrade + log(pnodes)"
+FORMULA = "cens ~ bs(age, df=4) + tgrade + log(pnodes)"
 WHERE = f'age >= 35 and horTh != "{LEVEL}!"'
 expect.set_options(timeout=60_000)
 
@@ -70,6 +71,7 @@ def study(tmp_path_factory):
 def test_each_kind_shows_its_own_tables_flow_and_file(study, kind):
     page = study.page
     result, sheets = study.choose(kind)
+    charts = fit_charts(result) if kind == "fit" else result.content.charts()
     cells = [cell for sheet in sheets for row in sheet.rows for cell in row]
     assert page.locator("#findings td").all_text_contents() == cells
     assert page.locator(".cohort dl div > *").all_text_contents() == [
@@ -77,9 +79,7 @@ def test_each_kind_shows_its_own_tables_flow_and_file(study, kind):
     ]
     assert page.locator("#warnings bdi").all_text_contents() == result.warnings != []
     assert page.locator("#convergence").is_visible() == page.locator("#model").is_visible() == (kind == "fit")
-    expect(page.locator("#findings .plot-container")).to_have_count(
-        0 if kind == "fit" else len(result.content.charts())
-    )
+    expect(page.locator("#findings .plot-container")).to_have_count(len(charts))
     assert page.locator("main img, #findings b").count() == 0 and page.evaluate("window.ran") is None
     with page.expect_download() as download:
         page.click("#download")
@@ -94,6 +94,7 @@ def test_a_fit_has_ratios_with_intervals_and_joint_tests(study):
     study.choose("fit")
     expect(study.page.locator("#findings thead").first).to_contain_text("odds ratio95% interval")
     expect(study.page.locator(".sheet", has_text="Joint Wald tests")).to_contain_text("tgrade")
+    assert study.page.evaluate("document.querySelector('#findings figure').layout.yaxis.type") == "log"
 
 
 def test_a_chart_has_the_curves_numbers_and_its_words_stay_text(study):

@@ -71,7 +71,7 @@ export function drawCurves(jobs, axis) {
 }
 
 /** A log axis with about five labels, as plain text: Plotly's own exponents need inline styles. */
-function logarithmic(values) {
+export function logarithmic(values) {
   const [low, high] = [Math.log10(Math.min(...values)), Math.log10(Math.max(...values))];
   if (high - low < 0.5) return { type: "log", tickformat: ".6~g" };
   const step = [1, 2, 3, 4, 5, 8, 10, 20, 50, 100, 200].find((size) => (high - low) / size <= 6);

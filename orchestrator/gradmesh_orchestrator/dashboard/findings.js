@@ -1,6 +1,6 @@
 // A result's tables and charts, as the core lays them out. Plotly is given no text, as it reads markup.
 
-import { plot, themed } from "./curves.js";
+import { logarithmic, plot, themed } from "./curves.js";
 import { $, h, show, words } from "./dom.js";
 
 const COLOURS = 8;
@@ -53,7 +53,7 @@ function frame({ title, x_label, y_label, series }) {
 
 const dash = (i) => DASHES[Math.floor(i / COLOURS) % DASHES.length];
 
-function drawChart(node, { style, series, diagonal }) {
+function drawChart(node, { style, series, diagonal, log_y }) {
   const { colour, axes, layout } = themed();
   const shape = style === "steps" ? "hv" : "linear";
   const traces = series.flatMap(({ x, y, lower, upper }, i) => {
@@ -71,6 +71,8 @@ function drawChart(node, { style, series, diagonal }) {
   const values = diagonal ? series.flatMap(({ x, y }) => [...x, ...y]) : [];
   const ends = [Math.min(...values), Math.max(...values)];
   const guide = { x: ends, y: ends, mode: "lines", line: { color: colour("--muted"), width: 1, dash: "dot" }, hoverinfo: "skip" };
-  const axis = { ...axes, tickformat: ",.6~g", rangemode: style === "points" ? "normal" : "tozero" };
-  plot(node, values.length ? [guide, ...traces] : traces, { ...layout, hovermode: "closest", xaxis: { ...axis }, yaxis: { ...axis } });
+  const axis = { ...axes, tickformat: ",.6~g" };
+  const heights = series.flatMap(({ y, lower, upper }) => [...y, ...lower, ...upper]).filter((value) => value > 0);
+  const yaxis = { ...axis, ...(log_y && logarithmic(heights)) };
+  plot(node, values.length ? [guide, ...traces] : traces, { ...layout, hovermode: "closest", xaxis: axis, yaxis });
 }
