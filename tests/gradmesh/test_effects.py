@@ -137,3 +137,4 @@ def test_the_model_file_keeps_the_covariance_unless_it_is_large(tmp_path):
     assert len(document["std_errors"]) == COVARIANCE_PARAMETERS + 1
     assert "covariance" not in document
     assert document["record"]["covariance"] is None
+    assert "kept for 500 parameters" in gradmesh.Result.from_document(document).summary()

@@ -46,6 +46,14 @@ def coefficient_sheet(result: Result, most: int = SHOWN) -> Sheet:
         notes.append(
             f"These are the largest of {len(result.parameters):,}; --json and the model file have all."
         )
+    if (
+        result.std_errors is not None
+        and result.covariance is None
+        and len(result.parameters) > COVARIANCE_PARAMETERS
+    ):
+        notes.append(
+            f"The covariance and the joint tests are kept for {COVARIANCE_PARAMETERS} parameters at most."
+        )
     return _sheet("Coefficients", columns, notes, labels)
 
 
@@ -101,10 +109,6 @@ def ratio_notes(result: Result) -> list[str]:
         notes.append(
             "A ratio of a factor that is in a product holds where the other factors are 0 or the reference; "
             "the product's own multiplies it."
-        )
-    if result.std_errors is not None and len(result.parameters) > COVARIANCE_PARAMETERS:
-        notes.append(
-            f"The covariance, and all that needs it, is kept for {COVARIANCE_PARAMETERS} parameters at most."
         )
     return notes
 

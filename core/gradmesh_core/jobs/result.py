@@ -22,6 +22,7 @@ from gradmesh_core.wording import Message
 SUCCESS = ("converged", "completed")
 NAMED_IN_FILE = 100_000  # parameters, past which the model file has them only as an array
 COVARIANCE_PARAMETERS = 500  # past which the covariance is neither sent nor stored: it grows as their square
+NAMED_COVARIANCE = 200  # parameters, past which the model file has it only as an array
 PENALTIES = {"l2": "ridge (L2)", "l1": "lasso (L1)", "nonconvex": "non-convex"}
 
 
@@ -187,8 +188,9 @@ class Result(Outcome):
         if self.ratio_name and len(self.parameters) <= NAMED_IN_FILE:
             found |= {"ratio_name": self.ratio_name, "ratios": self.ratios}
         if (covariance := self._kept_covariance) is not None:
-            rows = np.array([self.by_name(row) for row in covariance])
-            found |= {"joint_tests": self.joint_tests, "covariance": self.by_name(rows)}
+            found["joint_tests"] = self.joint_tests
+            if len(covariance) <= NAMED_COVARIANCE:
+                found["covariance"] = self.by_name(np.array([self.by_name(row) for row in covariance]))
         return strict_json(found)
 
     @property
