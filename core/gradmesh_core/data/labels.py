@@ -99,6 +99,10 @@ def positions(column: Text, labels: Sequence[str], other: int, missing: int, mat
         key_of = answer_key if matching == "answers" else label_key
         known = {key_of(label): position for position, label in enumerate(labels)}
         found = [known.get(key_of(value)) for value in column.values]
+    for code, value in enumerate(column.values if column.aliases else ()):
+        if found[code] is None and value in column.aliases:  # a value label's code, or a code's label
+            alias = label_named(column.aliases[value], labels, matching)
+            found[code] = None if alias is None or labels.index(alias) in found else labels.index(alias)
     lookup = [other if position is None else position for position in found]
     return np.array([*lookup, missing], dtype=np.int32)[column.codes]
 
