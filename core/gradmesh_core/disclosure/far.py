@@ -26,7 +26,7 @@ def far_from(values: Array, k: int) -> float:
     ends = ends[np.argsort(np.abs(ends))]
     # Over the core and the nearest ends, each sum adds to the last, so that a far value cancels nothing.
     sizes = len(core) + np.arange(1, len(ends) + 1)
-    squares = core @ core + np.cumsum(ends**2) - (core.sum() + np.cumsum(ends)) ** 2 / sizes
+    squares = np.einsum("i,i", core, core) + np.cumsum(ends**2) - (core.sum() + np.cumsum(ends)) ** 2 / sizes
     for first in range(len(ends) - most, len(ends)):
         rest = squares[first - 1]
         is_apart = ends[first] ** 2 * max(sizes[first - 1] - 1, 1) > DEVIATIONS**2 * rest

@@ -169,7 +169,7 @@ def _powers(samples: list[list[Array]], centres: Array) -> Array:
     powers = np.zeros((3, *centres.shape))
     for j, part in np.ndindex(centres.shape):
         if len(d := samples[j][part] - centres[j, part]):
-            powers[:, j, part] = len(d), d.sum(), d @ d
+            powers[:, j, part] = len(d), d.sum(), np.einsum("i,i", d, d)
     return powers
 
 
