@@ -1,21 +1,17 @@
 """The guide's commands, as typed; and the reference against the code."""
 
 import json
-import os
 import re
 import shutil
-import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from federation import HEART_ANSWER, free_port, hospitals
+from federation import HEART_ANSWER, hospitals
 from gradmesh.cli import parser
 from gradmesh_core.jobs.spec import Spec
+from manual import blocks, run_as_typed
 from pooled import pooled
 from support import ROOT
 
@@ -23,22 +19,7 @@ from support import ROOT
 def test_the_guide_fits_locally_and_then_twice_on_standing_agents(tmp_path):
     for name, file in hospitals().items():
         shutil.copy(file, tmp_path / f"{name}.csv")
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL))
-    script = script.replace("7400", str(free_port())).replace("7480", str(free_port()))
-    shell = subprocess.Popen(
-        ["bash", "-ec", script + "kill $(jobs -p); wait"],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
-        stdout=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    )
-    try:
-        output, _ = shell.communicate(timeout=120)
-    finally:
-        if shell.returncode != 0:
-            os.killpg(shell.pid, signal.SIGKILL)
-    assert shell.returncode == 0
+    output = run_as_typed("\n".join(blocks("guide.md", "sh")), tmp_path)
     assert re.search(r"switzerland +idle", output)
     models = {path.stem: json.loads(path.read_text())["coefficients"] for path in tmp_path.glob("*.json")}
     assert models["model"] == pytest.approx(HEART_ANSWER, abs=1e-6)

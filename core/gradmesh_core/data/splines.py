@@ -15,11 +15,17 @@ def b_splines(x: Array, knots: list[float], degree: int) -> list[Array]:
 
     The outer polynomials go on past the bounds, so the curves that it spans do not depend on those.
     """
-    from scipy.interpolate import BSpline
+    t = [knots[0]] * degree + knots + [knots[-1]] * degree
+    interval = np.clip(np.searchsorted(knots, x, side="right") - 1, 0, len(knots) - 2) + degree
 
-    padded = [knots[0]] * degree + knots + [knots[-1]] * degree
-    count = len(padded) - degree - 1
-    return list(BSpline(padded, np.eye(count)[:, 1:], degree)(x).T)
+    def ramp(j: int, d: int) -> Array | float:
+        return (x - t[j]) / (t[j + d] - t[j]) if t[j + d] > t[j] else 0.0
+
+    # The Cox-de Boor recursion. SciPy has it, but takes longer to import than a whole fit does to run.
+    basis = [interval == j for j in range(len(t) - 1)]
+    for d in range(1, degree + 1):
+        basis = [ramp(j, d) * basis[j] + (1 - ramp(j + 1, d)) * basis[j + 1] for j in range(len(basis) - 1)]
+    return basis[1:]
 
 
 def natural_splines(x: Array, knots: list[float]) -> list[Array]:
