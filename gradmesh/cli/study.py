@@ -59,7 +59,7 @@ def _evaluate(args: argparse.Namespace) -> None:
 def _survival(args: argparse.Namespace) -> None:
     """Estimate Kaplan-Meier curves, with intervals and a log-rank test.
 
-    The curves step at the ends of intervals that hold --min-count events each.
+    The curves have a point at the end of each interval of --min-count or more events.
 
       gradmesh survival leeds.csv york.csv hull.csv --time days --event died --by arm
     """

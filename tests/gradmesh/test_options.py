@@ -84,7 +84,11 @@ OTHER_VALUES = {
     "noise": 0.3, "weights": "lazy-metropolis", "mixing": "chebyshev:2", "tol": 1e3, "iterations": 2,
     "check_every": 3, "find_optimum": True, "nodes": 5, "split": "label", "na": "grade=3",
     "as_is": "patient_id", "pad": True, "epochs": 2, "optimizer": "adamw", "compress": "int8", "warmup": 0.5,
-    "weight_decay": 0.5, "clip": 0.01, "init": "0" * 64, "link_loss": 0.3, "latency": 0.1, "bandwidth": 1e6,
+    "weight_decay": 0.5, "clip": 0.01, "init": "0" * 64, "link_loss": 0.3,
+    "formula": "died ~ dose", "where": "dose > 1", "define": "dose = dose**2", "levels": "ward=b",
+    "exposure": "grade", "offset": "grade", "case_weights": "grade", "time": "grade", "event": "died",
+    "se": "robust", "cv": 3,
+    "latency": 0.1, "bandwidth": 1e6,
 }  # fmt: skip
 HOW_TO_RUN = {"seed", "topology", "checkpoint_every", "grace"}  # any job takes these, and they mislead no one
 
@@ -103,7 +107,7 @@ def outcome(job):
         result = gradmesh.simulate(**job)
     except gradmesh.ConvergenceError as error:
         result = error.result
-    return result.parameters.tobytes(), result.history.tobytes(), result.holdout
+    return result.parameters.tobytes(), result.history.tobytes(), result.holdout, result.cross_validation
 
 
 @pytest.mark.parametrize(("problem", "algorithm"), BASES, ids=name_of)

@@ -61,14 +61,14 @@ def groups_of(table: Table, encoding: Encoding, k: int) -> list[Group]:
     for feature in encoding.features:
         values = feature.values(table)
         if feature.levels is None:
-            groups.append(Group(feature.name, _unusual(np.nan_to_num(values, nan=np.inf), k)))
+            groups.append(Group(feature.name, unusual(np.nan_to_num(values, nan=np.inf), k)))
         else:
             baseline = len(feature.levels)
             levels = np.where((values < 0) | (values > baseline), baseline, values)
             groups += [Group(feature.name, rows) for rows in _by_value(levels, baseline + 1)]
     for role, name in (("weight", "case weights"), ("offset", "exposure or offset")):
         if role in table.roles:
-            groups.append(Group(f"({name})", _unusual(table.roles[role], k)))
+            groups.append(Group(f"({name})", unusual(table.roles[role], k)))
     return groups
 
 
@@ -88,7 +88,7 @@ def _class_count(encoding: Encoding) -> int:
 
 
 def _classes(y: Array, encoding: Encoding, k: int) -> list[Array]:
-    return _by_value(y.astype(int), _class_count(encoding)) if encoding.labels else [_unusual(y, k)]
+    return _by_value(y.astype(int), _class_count(encoding)) if encoding.labels else [unusual(y, k)]
 
 
 def _by_value(values: Array, count: int) -> list[Array]:
@@ -96,7 +96,7 @@ def _by_value(values: Array, count: int) -> list[Array]:
     return np.split(np.argsort(values, kind="stable"), np.cumsum(np.bincount(values, minlength=count))[:-1])
 
 
-def _unusual(values: Array, k: int) -> Array:
+def unusual(values: Array, k: int) -> Array:
     """The rows that differ from the rest, if under K do: the rest then hold the median of any 2K + 1."""
     first = np.sort(values[: 2 * k + 1])
     return np.flatnonzero(values != first[len(first) // 2])[:k]

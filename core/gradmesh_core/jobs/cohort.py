@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.data.computing import with_site
 from gradmesh_core.data.flow import Flow
 from gradmesh_core.data.narrowing import Criteria, narrow
 from gradmesh_core.data.sources import screen_sources
 from gradmesh_core.data.table import Table
+from gradmesh_core.disclosure.definitions import refuse_singling_out, steps_of, tally_steps
 from gradmesh_core.disclosure.fingerprints import fingerprints
 from gradmesh_core.disclosure.leaving_out import MAX_PASSES, loss_warnings, padding_needed, staying
 from gradmesh_core.errors import InputError, at_site
@@ -118,10 +121,14 @@ def _apply(job: Job, criteria: Criteria, cohort: Cohort) -> Routine[None]:
     names = job.mesh.names
     excluded = np.zeros((len(cohort.tables), len(criteria.steps)))
     lacks = np.zeros((len(criteria.labels), len(names)))
+    apart = np.zeros((2, sum(1 for each in criteria.definitions for _ in steps_of(each))))
     sources = []
     for i, (name, node) in enumerate(zip(job.local_sites, job.local_nodes, strict=True)):
         with at_site(name):
             narrowed = narrow(cohort.tables[name], name, criteria)
+            if name in cohort.prints and apart.size:
+                rows_as_read = with_site(cohort.tables[name], name).take(narrowed.positions)
+                apart += tally_steps(rows_as_read, criteria.definitions, job.policy.min_count)
         cohort.tables[name] = narrowed.table
         cohort.positions[name] = narrowed.positions
         if name in cohort.prints:
@@ -132,7 +139,13 @@ def _apply(job: Job, criteria: Criteria, cohort: Cohort) -> Routine[None]:
     if criteria.screened:
         cohort.warnings += yield from screen_sources(names, sources)
     own_k = np.full(len(excluded), job.policy.min_count)
-    totals, lacks, rows, k = yield Sum(excluded, lacks[None], _own_rows(job, cohort), peak=own_k)
+
+    def judge(totals: Array, lacks: Array, rows: Array, apart: Array, k: float) -> list[Any]:
+        refuse_singling_out(criteria.definitions, apart, int(k))
+        return [totals, lacks, rows, k]
+
+    parts = excluded, lacks[None], _own_rows(job, cohort), apart[None]
+    totals, lacks, rows, k = yield Sum(*parts, peak=own_k, then=judge)
     cohort.rows = rows.astype(int).tolist()
     cohort.min_count = int(k)
     steps = zip(criteria.steps, totals.astype(int).tolist(), strict=True)

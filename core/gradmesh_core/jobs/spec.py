@@ -86,7 +86,7 @@ class Spec:
         "the columns to describe (default: all)")
     by: str | None = _option(None, text, DATA, "COL", "report each level of this column apart")
     positive: tuple[str, ...] = _option((), several(text), DATA, "A,B",
-        "the labels that count as 1 (default: the later of two); makes the job logistic")
+        "the labels that count as 1, or as the event (default: the later of two); makes a target logistic")
     drop: tuple[str, ...] = _option((), several(text), DATA, "A,B", "columns to leave out")
     categorical: tuple[str, ...] = _option((), several(text), DATA, "A,B",
         "columns whose numbers are labels")
@@ -113,7 +113,7 @@ class Spec:
         "each row's time at risk, for a model of counts: its log is added to the score")
     offset: str | None = _option(None, text, MODEL, "COL", "a column that is added to the score")
     case_weights: str | None = _option(None, text, MODEL, "COL", "how many cases each row stands for")
-    time: str | None = _option(None, text, MODEL, "COL", "the time until the event, or until censoring")
+    time: str | None = _option(None, text, MODEL, "COL", "the time until the event or censoring, for cox")
     event: str | None = _option(None, text, MODEL, "COL", "whether the event happened then")
     se: str = _option("model", study.errors, MODEL, "KIND",
         "the standard errors: model, robust (HC0) or cluster:COL")

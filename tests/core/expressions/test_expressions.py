@@ -18,7 +18,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.expressions.tree import ARITHMETIC, COMPARISONS, Call, Column, Number, spelled, to_plain
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.simulator import drive
-from parties import Parties
+from parties import NO_RULES, Parties
 from pooled import run
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=200)
@@ -198,6 +198,26 @@ def test_standing_sites_refuse_a_cohort_that_differs_by_a_row_and_hide_small_cou
     flow = parties.run(frames, pad=True, **options).result.flow
     assert flow.lines()[1] == ("left out: fails age != 86.5", "under 5")
     assert flow.exclusions[0].rows is None
+
+
+@pytest.mark.parametrize(
+    "one_row", ["(age == 86.5)", "(age > 86) * (age < 87)", "exp(-1e6 * (age - 86.5)**2)"]
+)
+def test_two_jobs_read_a_cell_through_a_definition_unless_the_sites_have_rules(one_row):
+    frames = clinics()
+    frames["west"].loc[0, "age"] = 86.5
+
+    def total(parties, value):
+        options = job_spec({"formula": "z ~ 1", "define": f"z = {value}"}).changes()
+        result = parties.run(frames, **options).result
+        return result.parameters[0] * result.rows
+
+    attack = f"y * (1 - {one_row})"
+    assert total(Parties(NO_RULES), "y") - total(Parties(NO_RULES), attack) == pytest.approx(
+        frames["west"].y[0]
+    )
+    with pytest.raises(InputError, match="sets too few rows apart"):
+        total(Parties(), attack)
 
 
 @SEEDED
