@@ -18,3 +18,4 @@ TERMS = 500  # of a formula, once its products are multiplied out
 CLASSES = 1_000
 PARAMETERS = 50_000_000
 HESSIAN_PARAMETERS = 4_000  # for `newton`, standard errors and the search for aliased columns
+COVARIANCE_PARAMETERS = 500  # past which the covariance is neither sent nor stored: it grows as their square

@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 
 import gradmesh
 from gradmesh_core.jobs.fit_sheets import fit_sheets
-from gradmesh_core.jobs.result import COVARIANCE_PARAMETERS
+from gradmesh_core.limits import COVARIANCE_PARAMETERS
 
 RNG = np.random.default_rng(3)
 ROWS = 600

@@ -7,7 +7,8 @@ import numpy as np
 from gradmesh_core.jobs.coefficients import Coefficient, largest_coefficients
 from gradmesh_core.jobs.effects import curve_terms
 from gradmesh_core.jobs.exhibits import Sheet
-from gradmesh_core.jobs.result import COVARIANCE_PARAMETERS, Result
+from gradmesh_core.jobs.result import Result
+from gradmesh_core.limits import COVARIANCE_PARAMETERS
 
 SHOWN = 60  # coefficients; past this, only the largest
 

@@ -15,13 +15,13 @@ from gradmesh_core.jobs.choice import may_gossip
 from gradmesh_core.jobs.findings import study_named
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.outcome import Outcome, strict_json
+from gradmesh_core.limits import COVARIANCE_PARAMETERS
 from gradmesh_core.methods.measures import COLUMNS, widened
 from gradmesh_core.protocol.records import as_record
 from gradmesh_core.wording import Message
 
 SUCCESS = ("converged", "completed")
 NAMED_IN_FILE = 100_000  # parameters, past which the model file has them only as an array
-COVARIANCE_PARAMETERS = 500  # past which the covariance is neither sent nor stored: it grows as their square
 NAMED_COVARIANCE = 200  # parameters, past which the model file has it only as an array
 PENALTIES = {"l2": "ridge (L2)", "l1": "lasso (L1)", "nonconvex": "non-convex"}
 
