@@ -5,7 +5,7 @@ BIN = .venv/bin
 # Generated code refuses a runtime older than its generator, so an old one sets the floors in pyproject.toml.
 GENERATOR = grpcio-tools==1.66.2
 
-.PHONY: demo quick test soak lint proto bench bench-links
+.PHONY: demo quick test soak fuzz lint proto bench bench-links
 
 demo: .venv/installed
 	$(BIN)/gradmesh demo
@@ -19,6 +19,10 @@ test: .venv/installed-test
 
 soak: .venv/installed-test
 	$(BIN)/pytest -m soak
+
+# Needs Linux on x86-64, as atheris does. ONLY names a target, such as `formulas`; each gets SECONDS of CPU time.
+fuzz: .venv/installed-test .venv/installed-atheris
+	$(BIN)/python -m fuzz $(ONLY) $(if $(SECONDS),--seconds $(SECONDS))
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
@@ -46,6 +50,10 @@ bench-links: .venv/installed-test .venv/installed-torch .venv-training/installed
 
 .venv/installed-%: .venv/installed
 	$(BIN)/python $(PIP) -c constraints.txt -e ".[$*]"
+	touch $@
+
+.venv/installed-atheris: .venv/installed
+	$(BIN)/python $(PIP) 'atheris>=3.0'
 	touch $@
 
 .venv-proto/installed:
