@@ -45,6 +45,13 @@ def error_for(exit_code: int, message: str) -> GradmeshError:
     return kinds.get(exit_code, GradmeshError)(message)
 
 
+def out_of_memory(what: str = "the job") -> InputError:
+    """In place of a MemoryError, whose own text may count a site's rows."""
+    return InputError(
+        f"{what} needs more memory than it can have; use a smaller model or fewer rows, or add memory"
+    )
+
+
 @contextmanager
 def at_site(name: str) -> Iterator[None]:
     """Put a site's name before any error of ours."""
