@@ -15,6 +15,7 @@ from gradmesh_core.data.answers import answer_key, are_answers
 from gradmesh_core.data.columns import find, is_missing, labels_of, refuse_flaw, require
 from gradmesh_core.data.labels import is_word, positions
 from gradmesh_core.data.table import Table, Text, as_number, as_text, key, label_key, spell
+from gradmesh_core.data.usual_codes import marks_missing
 from gradmesh_core.errors import InputError
 from gradmesh_core.expressions.tree import Call, Column, Definition, Expression, Label, Number, spelled
 from gradmesh_core.wording import option
@@ -93,16 +94,28 @@ def compute(tree: Expression, table: Table) -> Array | Text:
 
 
 def numbers(tree: Expression, table: Table) -> Array:
-    """Labels count as numbers only if they all say yes or no."""
+    """Labels count as numbers only if their file gives them codes, or if they all say yes or no."""
     values = compute(tree, table)
     if not isinstance(values, Text):
         return values
     refuse_flaw(spelled(tree), values)
     key_of = answer_key if _holds_answers(values) else label_key
-    meanings = [as_number(key_of(label)) for label in values.values]
+    meanings = _codes(values) if values.aliases else [as_number(key_of(label)) for label in values.values]
     if None in meanings:
         raise InputError(f"{spelled(tree)} holds text, not numbers; compare it with a label in quotes")
     return np.array([*meanings, np.nan], dtype=float)[values.codes]
+
+
+def _codes(column: Text) -> list[float | None]:
+    """The numbers behind a file's value labels. That of a label such as "unknown" is missing."""
+    shows_codes = all(as_number(value) is not None for value in column.values)
+    codes = []
+    for value in column.values:
+        other = column.aliases.get(value, value)
+        code, label = (value, other) if shows_codes else (other, value)
+        is_labelled = value in column.aliases
+        codes.append(np.nan if is_labelled and marks_missing(code, label) else as_number(code))
+    return codes
 
 
 def truth(tree: Expression, table: Table) -> Array:
@@ -176,13 +189,17 @@ def _among(value: Expression, options: list[Expression], table: Table) -> Array:
     if not labels:
         values = numbers(value, table)
         return _spread(np.isin(values, amounts).astype(float), [values])
-    if not isinstance(values, Text) and any(as_number(_meaning(label)) is None for label in labels):
-        raise InputError(f"{spelled(value)} holds numbers, but is compared with a label in quotes")
     text = labels_of(table, value.name) if isinstance(value, Column) else as_text(values)
+    has_labels = isinstance(values, Text) or text.aliases
+    if not has_labels and any(as_number(_meaning(label)) is None for label in labels):
+        raise InputError(f"{spelled(value)} holds numbers, but is compared with a label in quotes")
     sought = [*labels, *map(spell, amounts)]
     keys = set(map(label_key, sought))
     is_sought = [label_key(label) in keys and _is_spelled_as(label, sought, text) for label in text.values]
-    if _holds_answers(text):
+    if text.aliases:
+        others = (label_key(text.aliases.get(label, label)) for label in text.values)
+        is_sought = [own or other in keys for own, other in zip(is_sought, others, strict=True)]
+    elif _holds_answers(text):
         meanings = set(map(_meaning, sought))
         is_sought = [
             own or answer_key(label) in meanings for own, label in zip(is_sought, text.values, strict=True)

@@ -16,10 +16,11 @@ from gradmesh_core.data.messages import (
     MatrixDescription,
     TargetDescription,
 )
-from gradmesh_core.data.missing_codes import find_codes, has_high_code, is_code
+from gradmesh_core.data.missing_codes import find_codes, has_high_code
 from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.shard import Shard
 from gradmesh_core.data.table import Column, Dates, Table, Text, as_number, label_key, spell
+from gradmesh_core.data.usual_codes import is_code
 from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
 from gradmesh_core.wording import option

@@ -7,12 +7,8 @@ import numpy as np
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.messages import AtSites, Negatives
 from gradmesh_core.data.table import spell
+from gradmesh_core.data.usual_codes import AS_FLOAT32, HIGH_CODES, is_code
 from gradmesh_core.wording import listed, option
-
-_LONG = [int(digit * length) for digit in "789" for length in range(2, 10)]  # 77, 88, 99, 777 and so on
-CODES = -np.array([1, 7, 8, 9, 97, 98, 997, 998, 9997, 9998, 99.9, 99.99, 999.9, 999.99, 9999.9, *_LONG])
-_AS_FLOAT32 = frozenset(CODES.astype(np.float32))  # a file may hold −99.9 as one
-HIGH_CODES = frozenset(-code for code in _AS_FLOAT32 if code <= -9)
 
 
 def codes_by_column(items: Iterable[str]) -> dict[str | None, list[str]]:
@@ -28,16 +24,12 @@ def codes_by_column(items: Iterable[str]) -> dict[str | None, list[str]]:
     return codes
 
 
-def is_code(values: Array) -> Array:
-    return np.isin(values.astype(np.float32), list(_AS_FLOAT32))
-
-
 def find_codes(values: Array, min_count: int) -> tuple[Negatives, list[str]]:
     """At a site: what a column's negative numbers look like, and the codes that may leave."""
     lowest = np.fmin.reduce(values)
     if not lowest < 0:
         return "none", []
-    if np.float32(lowest) not in _AS_FLOAT32:
+    if np.float32(lowest) not in AS_FLOAT32:
         return _unusual_codes(values, min_count) if lowest % 1 == 0 else ("ordinary", [])
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     coded = is_code(distinct)

@@ -22,7 +22,7 @@ def steps_of(definition: Definition) -> Iterator[Call]:
 
 
 def tally_steps(table: Table, definitions: Sequence[Definition], k: int) -> Array:
-    """A site's `few.tally` of the rows that each step sets apart from the rest. Missing values do not count."""
+    """A site's `few.tally` of the rows that each step sets apart. Missing values do not count."""
     counts = []
     for definition in definitions:
         for step in steps_of(definition):

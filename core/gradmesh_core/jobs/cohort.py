@@ -149,7 +149,8 @@ def _apply(job: Job, criteria: Criteria, cohort: Cohort) -> Routine[None]:
     cohort.rows = rows.astype(int).tolist()
     cohort.min_count = int(k)
     steps = zip(criteria.steps, totals.astype(int).tolist(), strict=True)
-    cohort.excluded = [step for i, step in enumerate(steps) if step[1] or i < len(criteria.conditions)]
+    asked = len(criteria.conditions) - bool(job.spec.case_weights)  # the last is then that a row has cases
+    cohort.excluded = [step for i, step in enumerate(steps) if step[1] or i < asked]
     for (column, label), flags in zip(criteria.labels, lacks, strict=True):
         if where := [names[node] for node in np.flatnonzero(flags)]:
             finding = f"no row, or nearly none, has {column} = {label} at {listed(where)}"

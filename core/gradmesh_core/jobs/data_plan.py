@@ -21,7 +21,13 @@ def reading(spec: Spec) -> dict[str, Any]:
     if spec.kind == "evaluate":
         model = stored_model(spec).model
         own = reading(replace(spec, kind="fit", model=None, na=(*model.encoding.na, *spec.na)))
-        return own | {"labels": (*own["labels"], *model.reading["labels"]), "target": model.encoding.target}
+        encoding = model.encoding
+        amounts = [] if encoding.labels else [encoding.target]
+        return own | {
+            "labels": (*own["labels"], *model.reading["labels"]),
+            "target": encoding.target,
+            "quantities": (*amounts, *encoding.derivation.roles.numeric),
+        }
     formula = spec.terms()
     compared = [column for column, _ in labels_sought(*spec.expressions())]
     compared += [factor.column for factor in formula.factors if factor.kind == "C"] if formula else []

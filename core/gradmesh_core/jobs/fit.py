@@ -162,7 +162,7 @@ def _assess(job: Job, problem: Problem, trained: Trained, result: Result) -> Rou
     elif inference:
         result = replace(
             result,
-            std_errors=np.sqrt(np.diag(inference.covariance)),
+            std_errors=inference.std_errors,
             covariance=inference.covariance,
             statistics=inference.statistics,
             rows_mark=inference.rows_mark,

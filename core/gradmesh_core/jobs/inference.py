@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from gradmesh_core import limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.errors import InputError
@@ -22,7 +23,7 @@ FEW_CLUSTERS = 30
 
 class Inference(Struct, tag=True, frozen=True):
     std_errors: Array
-    covariance: Array  # of the coefficients, on the columns' own scales
+    covariance: Array | None  # of the coefficients, on the columns' own scales; None past the limit
     rows_mark: int  # the same for two fits if their rows and targets are
     statistics: dict[str, Any]
     warnings: list[str]
@@ -126,7 +127,7 @@ def _summarise(
     covariance = as_reported(as_reported(spread[coefficients]).T) * factor / cases
     return Inference(
         std_errors=np.sqrt(np.diag(covariance)),
-        covariance=covariance,
+        covariance=covariance if len(covariance) <= limits.COVARIANCE_PARAMETERS else None,
         rows_mark=round(float(totals["rows_mark"])) % 2**40,
         statistics=statistics,
         warnings=warnings,

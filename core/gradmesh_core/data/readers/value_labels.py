@@ -1,6 +1,5 @@
 """What a column with value labels becomes: its labels, or its codes. Either way a job may name both."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,20 +8,14 @@ from typing import Any
 import numpy as np
 
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.missing_codes import is_code
 from gradmesh_core.data.readers.cells import Cells
 from gradmesh_core.data.readers.missing import labels_without, numbers_without
 from gradmesh_core.data.readers.options import ReadOptions
 from gradmesh_core.data.table import Table, Text, as_number, as_text, key, label_key, spell
+from gradmesh_core.data.usual_codes import marks_missing
 
 NOTE = "numbers that the file labels as unknown, refused or the like were read as missing"
 LABELLED_SHARE = 0.95  # of the filled cells; a few stray codes do not make a scale
-_NO_VALUE = re.compile(
-    r"missing( .*)?|unknown|refus(ed|al)|declined|(don.?t|do not) know|dk|n/?a|no (answer|data|response)"
-    r"|not (known|applicable|available|asked|answered|assessed|done|measured|recorded|reported|stated)"
-    r"|inap(plicable)?",
-    re.IGNORECASE,
-)
 
 
 class ValueLabels:
@@ -45,7 +38,7 @@ class ValueLabels:
         codes |= {code.lower() for code, label in self.labels.items() if label.lower() in codes}
         if isinstance(raw, Cells):
             return self._spelled(labels_without(raw, codes | {""}, None))
-        no_value = {code for code, label in self.labels.items() if _marks_missing(code, label)}
+        no_value = {code for code, label in self.labels.items() if marks_missing(code, label)}
         is_classes = self._is_classes(numbers_without(raw, no_value), no_value)
         if is_classes and not self._job_takes_codes():
             return self._spelled(as_text(numbers_without(raw, codes)))
@@ -91,14 +84,7 @@ class ValueLabels:
             names_label = not sought.isdisjoint(map(label_key, self.labels.values()))
             return not names_label and not sought.isdisjoint(map(label_key, self.labels))
         # Of 0 = Survived and 1 = Died, the event is 1, and not the label that sorts last.
-        values = {code for code, label in self.labels.items() if not _marks_missing(code, label)}
+        values = {code for code, label in self.labels.items() if not marks_missing(code, label)}
         return self.options.is_target(self.name) and {
             code for code in values if as_number(code) is not None
         } == {"0", "1"}
-
-
-def _marks_missing(code: str, label: str) -> bool:
-    """By its words or, in any language, by a code such as 99 or −999 whose label is not "99 or more"."""
-    size = abs(as_number(code) or 0)
-    is_usual_code = size >= 97 and bool(is_code(np.array(-size))) and not re.search(r"\d", label)
-    return is_usual_code or bool(_NO_VALUE.fullmatch(label))
