@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from gradmesh.cli.arguments import Commands, command
-from gradmesh.cli.local import add_dashboard, keep_dashboard_open
+from gradmesh.cli.local import add_dashboard, dashboard_kept
 from gradmesh.present.progress import Progress
 from gradmesh.present.text import table
 from gradmesh_core.errors import ConvergenceError
@@ -28,7 +28,7 @@ def _demo(args: argparse.Namespace) -> None:
     """
     from gradmesh.local.launcher import LocalFederation
 
-    with LocalFederation() as federation:
+    with LocalFederation() as federation, dashboard_kept(federation, args):
         import numpy as np
         from sklearn.datasets import load_breast_cancer
         from sklearn.linear_model import LogisticRegression
@@ -80,5 +80,3 @@ def _demo(args: argparse.Namespace) -> None:
         print(
             "\nNow try your own: gradmesh fit a.csv b.csv c.csv --target outcome --out model.json", flush=True
         )
-        if args.dashboard:
-            keep_dashboard_open(federation)

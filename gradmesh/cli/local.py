@@ -2,15 +2,19 @@
 
 import argparse
 import contextlib
-import signal
 import sys
+import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gradmesh.cli import output
 from gradmesh.cli.arguments import Commands, add_job_options, add_outputs, command, count, job_options
+from gradmesh.errors import with_detail
 from gradmesh.present.text import say
+from gradmesh_core.errors import ConvergenceError, InputError
+from gradmesh_core.wording import printable
 
 if TYPE_CHECKING:
     from gradmesh.inputs.request import Request
@@ -56,7 +60,7 @@ def on_agents(args: argparse.Namespace, options: dict[str, Any]) -> None:
     """Run a job of any kind with an agent for each file, and deliver its result."""
     from gradmesh.local.launcher import LocalFederation
 
-    with LocalFederation(args.threads) as federation:
+    with LocalFederation(args.threads) as federation, dashboard_kept(federation, args):
         from gradmesh.local.jobs import run_on_agents
 
         result = run_on_agents(
@@ -68,15 +72,28 @@ def on_agents(args: argparse.Namespace, options: dict[str, Any]) -> None:
             preload=[] if args.json else ["tabulate"],
         )
         output.deliver(result, args)
-        keep_dashboard_open(federation)
 
 
-def keep_dashboard_open(federation: "LocalFederation") -> None:
-    """A short job would be over before a browser had opened, so on a terminal the dashboard stays."""
-    if federation.dashboard and sys.stdin.isatty() and sys.stdout.isatty():
-        say(f"\nThe dashboard stays at {federation.dashboard} until Ctrl-C.")
-        with contextlib.suppress(KeyboardInterrupt):
-            signal.pause()
+@contextlib.contextmanager
+def dashboard_kept(federation: "LocalFederation", args: argparse.Namespace) -> Iterator[None]:
+    """A short job would be over before a browser had opened, so on a terminal the dashboard stays.
+
+    It stays after a failure too, but for a NetworkError, which here means that its processes have gone.
+    """
+
+    def stay(news: str) -> None:
+        if args.dashboard and federation.dashboard and sys.stdin.isatty() and sys.stdout.isatty():
+            with contextlib.suppress(KeyboardInterrupt):
+                say(f"{news}\nThe dashboard stays at {federation.dashboard} until Ctrl-C.")
+                while True:
+                    time.sleep(3600)
+
+    try:
+        yield
+    except (InputError, ConvergenceError) as error:
+        stay(f"gradmesh: {printable(with_detail(error))}\n")
+        raise
+    stay("")
 
 
 def _simulate(args: argparse.Namespace) -> None:
