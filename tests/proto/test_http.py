@@ -8,6 +8,7 @@ import ssl
 import subprocess
 import sys
 import threading
+from urllib.parse import urlencode
 
 import pytest
 import uvloop
@@ -122,6 +123,29 @@ def test_a_browser_swaps_the_token_for_a_cookie(serve):
     assert TOKEN not in cookie
     assert get(address, "/", Cookie=f"odd={{; {cookie}").body == b"front"
     assert get(address, "/", Cookie=cookie[:-1]).status == get(other, "/", Cookie=cookie).status == 401
+
+
+@pytest.mark.parametrize("token", ["q83v+EjRWeJq/8A+0123456==", "0123456789%41%zz&b=c+"])
+def test_a_token_may_be_pasted_or_escaped(serve, token):
+    address = serve(token=token)
+    for query in (f"token={token}", urlencode({"token": token}), urlencode({"a": 1, "token": token, "z": 2})):
+        assert get(address, f"/?{query}").status == 303, query
+
+
+def test_a_wrong_token_is_called_wrong_and_a_missing_one_is_not(serve):
+    address = serve(token=TOKEN)
+    for reply in (get(address, "/?token=other"), get(address, "/data/now", Authorization="Bearer other")):
+        assert reply.status == 401 and reply.body.startswith(b"That token is wrong.")
+    assert get(address, "/").body.startswith(b"This needs the service's token.")
+
+
+def test_through_a_proxy_metrics_need_the_token_and_the_cookie_is_secure(serve, tmp_path):
+    address = serve()
+    proxied = {"X-Forwarded-Proto": "https"}
+    assert get(address, "/metrics").status == 200
+    assert get(address, "/metrics", **proxied).status == 401
+    reply = get(address, f"/?token={access.own_token(tmp_path)}", **proxied)
+    assert reply.headers["Set-Cookie"].endswith("; Secure")
 
 
 def test_it_is_read_only(serve):

@@ -163,7 +163,7 @@ class _Handler:
             return Reply(b"not ready\n", status=503)
         if path in ("/healthz", "/readyz"):
             return Reply(b"ok\n")
-        if refusal := self.rules.check(path, request.query, request.headers):
+        if refusal := self.rules.check(path, request.rel_url.raw_query_string, request.headers):
             return refusal
         if self.readers >= MAX_READERS:
             return Reply(b"too many readers; try again\n", status=503, headers={"Retry-After": "1"})
