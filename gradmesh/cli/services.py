@@ -2,8 +2,6 @@
 
 import argparse
 import os
-import signal
-import sys
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -187,26 +185,13 @@ def _agent(args: argparse.Namespace) -> None:
 
 
 def _serve(service: Coroutine[Any, Any, None]) -> None:
-    """Run a service on uvloop until it fails, or until SIGTERM or Ctrl-C, which are no failure."""
-    import asyncio
-    import contextlib
     import logging
 
-    import uvloop
-
     from gradmesh_proto import channels
-
-    async def until_told() -> None:
-        task = asyncio.ensure_future(service)
-        for stop in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
-        with contextlib.suppress(asyncio.CancelledError):
-            await task
-        sys.stderr.flush()
-        os._exit(0)  # a long gradient may still be running on its thread, and nothing needs its end
+    from gradmesh_proto.service import run_until_stopped
 
     channels.quiet()
     channels.use_batch_scheduling()
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("gradmesh").setLevel(logging.INFO)
-    uvloop.run(until_told())
+    run_until_stopped(service)

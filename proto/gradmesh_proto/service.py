@@ -1,10 +1,15 @@
 """What the agent's and the orchestrator's gRPC services have in common."""
 
+import asyncio
+import contextlib
 import json
+import os
 import re
+import signal
+import sys
 import time
-from collections.abc import Collection
-from typing import Annotated, Any
+from collections.abc import Collection, Coroutine
+from typing import Annotated, Any, TypeVar
 
 import grpc
 import msgspec
@@ -15,10 +20,36 @@ from gradmesh_core.wording import Message, Option, printable
 from gradmesh_proto import channels
 from gradmesh_proto.security.identity import Principal, date
 
+T = TypeVar("T")
 PROTOCOL = 2  # rises whenever two releases would not compute the same rounds together
 JOB_ID = re.compile(r"[0-9a-z][0-9a-z-]{0,39}")  # it names a folder at every site
 MAX_PARTS = 16_000  # characters of a message's packed parts
 _OptionName = Annotated[str, msgspec.Meta(pattern="^[a-z][a-z0-9_]*$")]
+
+
+def run_loop(service: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on uvloop, or on asyncio's own loop on Windows, for which there is no uvloop."""
+    if sys.platform == "win32":
+        return asyncio.run(service)
+    import uvloop
+
+    return uvloop.run(service)
+
+
+def run_until_stopped(service: Coroutine[Any, Any, None]) -> None:
+    """Run a service until it fails. SIGTERM and Ctrl-C are no failure, and end the process with 0."""
+
+    async def until_stopped() -> None:
+        loop = asyncio.get_running_loop()
+        task = asyncio.ensure_future(service)
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, lambda *_: loop.call_soon_threadsafe(task.cancel))
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+        sys.stderr.flush()
+        os._exit(0)  # a long gradient may still be running on its thread, and nothing needs its end
+
+    run_loop(until_stopped())
 
 
 def add_health(server: grpc.aio.Server) -> None:
