@@ -1,14 +1,18 @@
-"""Writes that leave either the old file or the whole new one, whenever the machine stops."""
+"""Files on any system: locks, and writes that leave the old file or the whole new one after a crash."""
 
-import fcntl
 import os
 import secrets
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gradmesh_core.errors import InputError
+
+REPLACE_ATTEMPTS = 20  # on Windows, a twentieth of a second apart
+OPEN_FILES = 10_240  # the most that macOS grants
 
 
 @contextmanager
@@ -21,17 +25,29 @@ def atomic(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _replace(draft, path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _replace(draft: Path, path: Path) -> None:
+    if sys.platform == "win32":
+        # Windows replaces no file that is open, and a virus scanner opens each new one for a moment.
+        for _ in range(REPLACE_ATTEMPTS):
+            with suppress(PermissionError):
+                draft.replace(path)
+                return
+            time.sleep(0.05)
+        raise InputError(f"cannot write {path}: it is read-only or open in another program; close it there")
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def private_folder(path: Path) -> Path:
@@ -44,11 +60,35 @@ def private_folder(path: Path) -> Path:
 
 
 @contextmanager
-def claimed_folder(path: Path) -> Iterator[Path]:
-    """A private state folder that no other service is using. The claim ends with the process."""
-    with open(os.open(private_folder(path) / "lock", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as lock:
+def locked(path: Path, *, wait: bool) -> Iterator[bool]:
+    """Whether this process now holds the lock file `path`. The hold ends with the process, at the latest."""
+    from filelock import lock_descriptor
+
+    with ExitStack() as stack:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another service is using {path}; give each its own --state") from None
+            lock = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+            stack.callback(os.close, lock)
+            is_held = lock_descriptor(lock, blocking=wait)
+        except OSError as error:
+            raise InputError(f"cannot lock {path}: {error.strerror}") from error
+        yield is_held
+
+
+@contextmanager
+def claimed_folder(path: Path) -> Iterator[Path]:
+    """A private state folder that no other service is using."""
+    with locked(private_folder(path) / "lock", wait=False) as is_held:
+        if not is_held:
+            raise InputError(f"another service is using {path}; give each its own --state")
         yield path
+
+
+def allow_many_open_files() -> None:
+    """A process starts with 256 on macOS and 1,024 on Linux, and each link takes some."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,18 +1,17 @@
 """`gradmesh certs`: the federation's authority, and the identities that it issues."""
 
 import argparse
-import fcntl
 import hashlib
 import itertools
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gradmesh.cli import shell
 from gradmesh.present.text import table
 from gradmesh_core.errors import InputError
-from gradmesh_core.files import atomic, private_folder
+from gradmesh_core.files import atomic, locked, private_folder
 
 if TYPE_CHECKING:
     from gradmesh_proto.security.authority import Authority
@@ -31,6 +30,7 @@ A site that keeps its key to itself:
   gradmesh certs request york                            at the site; send york.csr
   gradmesh certs sign pki york.csr --role agent          send back pki/york.crt
   cat york.crt >> york.pem                               at the site
+  cmd /c copy /b york.pem + york.crt york.pem            the same on Windows
 """
 
 
@@ -91,7 +91,7 @@ def _init(args: argparse.Namespace) -> None:
 
     Authority.create().save(args.folder)
     print(f"Made an authority in {args.folder}.")
-    print(f"Next: gradmesh certs issue {shlex.quote(str(args.folder))} NAME --role ROLE")
+    print(f"Next: gradmesh certs issue {shell.quoted(args.folder)} NAME --role ROLE")
 
 
 def _issue(args: argparse.Namespace) -> None:
@@ -114,7 +114,7 @@ def _request(args: argparse.Namespace) -> None:
     write_new(request_path, csr)
     print(f"Wrote the key {key_path}, which stays here.")
     print(f"Send {request_path} (fingerprint {_fingerprint(csr)}) to the authority, for `certs sign`.")
-    print(f"When the answer comes: {shlex.join(['cat', f'{args.name}.crt'])} >> {shlex.quote(str(key_path))}")
+    print(f"When the answer comes: {shell.append_command(f'{args.name}.crt', key_path)}")
 
 
 def _sign(args: argparse.Namespace) -> None:
@@ -151,21 +151,21 @@ def _revoke(args: argparse.Namespace) -> None:
 
 def _list(args: argparse.Namespace) -> None:
     """Show every certificate that the authority has issued, oldest first."""
+    from gradmesh_proto.security.authority import Authority
     from gradmesh_proto.security.identity import date
 
-    with _locked_authority(args.folder) as authority:
-        rows = [(e.name, e.role, e.status, date(e.expires), f"{e.serial:x}") for e in authority.issued]
+    issued = Authority.load(args.folder).issued
+    rows = [(e.name, e.role, e.status, date(e.expires), f"{e.serial:x}") for e in issued]
     print(table([("name", "role", "status", "expires", "serial"), *rows], left=5))
 
 
 @contextmanager
 def _locked_authority(folder: Path) -> Iterator["Authority"]:
     """The authority in `folder`, locked, so that commands run together lose nothing from its record."""
-    from gradmesh_proto.security.authority import KEY_FILE, Authority
+    from gradmesh_proto.security.authority import Authority
 
     Authority.load(folder)  # says what is wrong with a folder that holds none
-    with open(folder / KEY_FILE, "rb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder / ".lock", wait=True):
         yield Authority.load(folder)
 
 

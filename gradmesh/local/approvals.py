@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -56,5 +57,5 @@ def _user() -> str:
     """Who decides. A container's user may have no name."""
     try:
         return os.environ.get("SUDO_USER") or getpass.getuser()
-    except (KeyError, OSError):
-        return f"user {os.getuid()}"
+    except (ImportError, KeyError, OSError):
+        return "an unnamed user" if sys.platform == "win32" else f"user {os.getuid()}"

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import secrets
+import sys
 import time
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -36,6 +38,7 @@ RECORD_FILE = "issued.json"
 REVOKED_FILE = "revoked.pem"
 NAME_BYTES = 64  # the most that a certificate's common name holds
 
+_NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|^(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\.|$)', re.IGNORECASE)
 _RECORD_VERSION = 1
 _AUTHORITY_DAYS = 20 * 365
 _BACKDATE = timedelta(days=2)  # a machine whose clock is behind still accepts a new certificate
@@ -188,6 +191,10 @@ def file_for(folder: Path, name: str, suffix: str) -> Path:
     if name.startswith(".") or "/" in name or "\\" in name or f"{name.casefold()}.pem" == REVOKED_FILE:
         raise InputError(
             f"{name!r} cannot name a file: choose one with no slash and no leading dot, other than 'revoked'"
+        )
+    if sys.platform == "win32" and _NOT_ON_WINDOWS.search(name):
+        raise InputError(
+            f'{name!r} cannot name a file on Windows: choose one without <>:"|?*, and no device like CON'
         )
     return folder / f"{name}{suffix}"
 
