@@ -3,7 +3,7 @@
 try:
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("gradmesh.torch needs PyTorch: pip install 'gradmesh[torch]'") from error
+    raise ModuleNotFoundError("gradmesh.torch needs PyTorch: pip install torch") from error
 
 from gradmesh.torch.modules import trained
 from gradmesh.torch.objective import TorchObjective
