@@ -19,6 +19,7 @@ from gradmesh_core.families import family_named
 from gradmesh_core.jobs.choice import Choice, choose
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.data_plan import wants_errors
+from gradmesh_core.jobs.memory import check_memory
 from gradmesh_core.jobs.preparation import prepare
 from gradmesh_core.jobs.set_up import Prepared
 from gradmesh_core.jobs.spec import Spec
@@ -70,6 +71,7 @@ def build_problem(job: Job, sites: dict[str, Any]) -> Routine[Problem]:
         return replace(problem, flow=prepared.flow, rows_mark=mark, prepared=prepared if spec.cv else None)
     f: Objective
     if spec.objective in FUNCTIONS:
+        check_memory(spec.dimension, len(job.local_nodes), spec.algorithm in SOLVERS)
         f = FUNCTIONS[spec.objective](job.local_nodes, len(names), spec.dimension, spec.spread)
         rows = [0] * len(names)
     else:
@@ -88,6 +90,7 @@ def _model(spec: Spec, agreed: Agreement, shards: list[Shard]) -> Routine[Proble
         raise InputError(f"the model would have {size:,} parameters; the limit is {limits.PARAMETERS:,}")
     choice = choose(spec, size, agreed.rows)
     solver = SOLVERS.get(choice.algorithm)
+    check_memory(size, len(shards), bool(solver))
     # A given step or noise is meant for the columns as they are, and so is a run that only traces.
     may_rescale = not spec.hidden and spec.step == "auto" and spec.tol != 0 and spec.noise is None
 

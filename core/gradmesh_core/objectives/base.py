@@ -47,9 +47,11 @@ class Objective(ABC):
         return [self.start.shape]
 
     @cached_property
-    def decays(self) -> Array:
+    def decays(self) -> Array | float:
         """1 for each parameter that weight decay shrinks: those of matrices, if x has any."""
         is_matrix = [len(shape) > 1 or len(self.shapes) == 1 for shape in self.shapes]
+        if all(is_matrix):
+            return 1.0
         return np.repeat(is_matrix, [math.prod(shape) for shape in self.shapes]).astype(self.start.dtype)
 
     def sample_loss(self, x: Array, sample: Sample) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ FAR = 1e5  # deviations from 0, past which a column has no zeros and is centred 
 
 def block_rows(units: int) -> int:
     """The most rows whose activations fit in a block, for a network of so many hidden units."""
-    return max(ACTIVATIONS // units, 16) if units else 1 << 40
+    return max(ACTIVATIONS // units, 4) if units else 1 << 40
 
 
 @dataclass(frozen=True)
@@ -154,16 +154,21 @@ class Design:
                 node += h
         return blocks
 
-    def total(self, part: Callable[[Block], Array]) -> Array:
-        """For each node, the sum over its blocks of `part`, which has a row for each node of a block."""
-        if len(self.blocks) == 1:
-            return part(self.blocks[0])
+    def total(self, part: Callable[[Block], Array], sampled: list[Block] | None = None) -> Array:
+        """For each node, the sum of `part` over its blocks, or over those of a sample from `take`.
+
+        `part` has a row for each node of a block.
+        """
+        blocks = sampled or self.blocks
+        if len(blocks) == 1:
+            return part(blocks[0])
         if self.units:  # a network's parts are as large as the model, so they are never all held at once
             total = None
-            for block in self.blocks:
+            for block in blocks:
                 found = part(block)
                 total = np.zeros((len(self.rows), found.shape[1])) if total is None else total
                 total[block.nodes] += found
+                del found
             return cast(Array, total)
         parts = np.concatenate(self._mapper.map(part))
         return parts if len(parts) == len(self.rows) else np.add.reduceat(parts, self._first_parts)
@@ -179,12 +184,29 @@ class Design:
         nodes = np.concatenate([np.arange(block.nodes.start, block.nodes.stop) for block in self.blocks])
         return np.searchsorted(nodes, np.arange(len(self.rows)))
 
-    def take(self, rows: Array, weights: Array) -> Block:
-        """A sample (h, b) of each node's rows, weighted to estimate that node's whole function."""
-        index = (rows + self.starts[:, None]).ravel()
+    def take(self, rows: Array, weights: Array) -> list[Block]:
+        """A sample (h, b) of each node's rows, weighted to estimate that node's whole function.
+
+        It is one block, unless a network's activations would not fit in one.
+        """
+        h, b = rows.shape
+        index = rows + self.starts[:, None]
         weight = (weights * (self.weight * self.rows)[:, None])[:, None]
+        most = block_rows(self.units)
+        if h * b <= most:
+            return [self._gathered(slice(0, h), index, weight)]
+        together = max(most // b, 1)
+        groups = (slice(i, min(i + together, h)) for i in range(0, h, together))
+        return [
+            self._gathered(nodes, index[nodes, j : j + most], weight[nodes, :, j : j + most])
+            for nodes in groups
+            for j in range(0, b, most)
+        ]
+
+    def _gathered(self, nodes: slice, index: Array, weight: Array) -> Block:
+        index = index.ravel()
         X = self.X[index] if self.sparse else self.X.take(index, axis=0)
-        return self._block(slice(0, len(rows)), X, index, weight)
+        return self._block(nodes, X, index, weight)
 
     def dense_chunks(self) -> Iterator[Array]:
         """All rows, scaled and dense, a few at a time."""

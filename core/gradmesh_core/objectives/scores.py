@@ -45,7 +45,7 @@ class Scores:
         s = block.matvec(first)
         activations = []
         for layer in later:
-            activations.append(a := np.tanh(s))
+            activations.append(a := np.tanh(s, out=s))
             s = layer[..., :1] + layer[..., 1:] @ a
 
         def back(d: Array) -> Array:

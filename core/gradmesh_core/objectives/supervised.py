@@ -28,7 +28,7 @@ class Supervised(Objective):
         self.scale = design.scaling.target.gradient
         self.tolerates_large_steps = family.classifies and not scores.linear
         self.holdout: Design | None = None  # the local nodes' validation rows
-        self._taken: tuple[Sample, Block] | None = None
+        self._taken: tuple[Sample, list[Block]] | None = None
 
     def forward(self, x: Array, block: Block) -> tuple[Array, Callable[[Array], Array]]:
         """As `scores`, with the rows' offsets added."""
@@ -36,6 +36,12 @@ class Supervised(Objective):
         return (s if block.offset is None else s + block.offset), back
 
     def loss(self, x: Array) -> tuple[Array, Array]:
+        return self._loss(x, None)
+
+    def sample_loss(self, x: Array, sample: Sample) -> tuple[Array, Array]:
+        return self._loss(x, self._take(sample))
+
+    def _loss(self, x: Array, sampled: list[Block] | None) -> tuple[Array, Array]:
         def both(block: Block) -> Array:
             s, back = self.forward(x[block.nodes], block)
             losses = self.family.loss(s, block.y)
@@ -45,18 +51,12 @@ class Supervised(Objective):
                 values = (losses * block.weight).sum(axis=2)
             return np.hstack([values, back(self.family.slope(s, block.y) * block.weight)])
 
-        totals = self.design.total(both)
+        totals = self.design.total(both, sampled)
         return totals[:, 0], totals[:, 1:]
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
         return list(self.scores.shapes)
-
-    def sample_loss(self, x: Array, sample: Sample) -> tuple[Array, Array]:
-        block = self._take(sample)
-        s, back = self.forward(x, block)
-        values = (self.family.loss(s, block.y) * block.weight).sum(axis=(1, 2))
-        return values, back(self.family.slope(s, block.y) * block.weight)
 
     def values(self, x: Array) -> Array:
         def value(block: Block) -> Array:
@@ -97,9 +97,9 @@ class Supervised(Objective):
 
         if sample is None or sample.rows is None:
             return self.design.total(gradient)
-        return gradient(self._take(sample))
+        return self.design.total(gradient, self._take(sample))
 
-    def _take(self, sample: Sample) -> Block:
+    def _take(self, sample: Sample) -> list[Block]:
         """Estimators use one sample at two points, so the last one's rows are kept."""
         if self._taken is None or self._taken[0] is not sample:
             assert sample.rows is not None and sample.weights is not None
@@ -200,11 +200,11 @@ class LinearModel(Supervised):
         return self.scores.shapes[0][0]
 
     def factors(self, x: Array, sample: Sample) -> Array:
-        block = self._take(sample)
+        (block,) = self._take(sample)
         return self.family.slope(self.forward(x, block)[0], block.y).mT
 
     def expand(self, factors: Array, sample: Sample) -> Array:
-        block = self._take(sample)
+        (block,) = self._take(sample)
         return block.rmatvec(factors.mT * block.weight).reshape(len(factors), -1)
 
     @cached_property

@@ -5,6 +5,7 @@ residual, which joins its next gradient, so nothing is lost for good.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,19 +33,25 @@ class Quantiser:
     levels: int
     headroom: float
 
-    def mean(self, s: Scales, parts: list[Array]) -> Routine[tuple[list[Array], list[Array]]]:
-        """Each part's mean over all nodes, and each local node's part as it was sent."""
+    def mean(self, s: Scales, parts: list[Array]) -> Routine[tuple[list[Array], Callable[[int], Array]]]:
+        """Each part's mean over all nodes, and a function that gives the local nodes' part i as it was sent.
+
+        A part may be most of a large model, so only one is copied at a time.
+        """
         h = len(parts[0])
         own = np.stack([np.abs(part).reshape(h, -1).max(axis=1) for part in parts], axis=1).astype(float)
         if s.peaks is None:
             s.peaks = _floored((yield Sum(own, wide=True)) / self.n)
         steps = (s.peaks * (self.headroom / self.levels)).tolist()
         word = np.int16 if self.n * self.levels < 2**15 else np.int32
-        integers = [self._rounded(part / step).astype(word) for part, step in zip(parts, steps, strict=True)]
+        ends = np.cumsum([part[0].size for part in parts])
+        message = np.empty((h, ends[-1] + len(parts)), word)
+        *integers, changes = np.split(message, ends, axis=1)
+        for words, part, step in zip(integers, parts, steps, strict=True):
+            words[:] = self._rounded(part / step).reshape(h, -1)
         # How the peaks have changed travels with the message, for the next one's scales.
-        changes = self._rounded(own / s.peaks * (self.levels / MAX_GROWTH) + 0.5).astype(word)
-        total = yield AllReduce(np.hstack([*(part.reshape(h, -1) for part in integers), changes]))
-        *totals, change = np.split(total, np.cumsum([part[0].size for part in parts]))
+        changes[:] = self._rounded(own / s.peaks * (self.levels / MAX_GROWTH) + 0.5)
+        *totals, change = np.split((yield AllReduce(message)), ends)
         s.peaks = _floored(
             s.peaks * np.maximum(change / self.n * (MAX_GROWTH / self.levels), 1 / MAX_SHRINKING)
         )
@@ -53,10 +60,11 @@ class Quantiser:
             (total * (step / self.n)).astype(dtype).reshape(part.shape[1:])
             for total, step, part in zip(totals, steps, parts, strict=True)
         ]
-        return means, [part.astype(dtype) * step for part, step in zip(integers, steps, strict=True)]
+        return means, lambda i: np.multiply(integers[i], steps[i], dtype=dtype).reshape(parts[i].shape)
 
     def _rounded(self, values: Array) -> Array:
-        return np.clip(np.rint(values), -self.levels, self.levels)
+        """In place."""
+        return np.clip(np.rint(values, out=values), -self.levels, self.levels, out=values)
 
 
 def _floored(peaks: Array) -> Array:
@@ -77,9 +85,14 @@ class Compressor(ABC):
     @abstractmethod
     def init(self, g: Array) -> CompressorState: ...
 
-    @abstractmethod
     def mean(self, s: CompressorState, g: Array) -> Routine[Array]:
         """From the local nodes' gradients (h, P), an estimate (P,) of the mean that every node gets alike."""
+        s.residual += g
+        return self._send(s)
+
+    @abstractmethod
+    def _send(self, s: CompressorState) -> Routine[Array]:
+        """Send what it can of the residuals, and take that off them."""
 
 
 class Int8(Compressor):
@@ -88,12 +101,11 @@ class Int8(Compressor):
     def init(self, g: Array) -> CompressorState:
         return CompressorState(np.zeros_like(g), Scales())
 
-    def mean(self, s: CompressorState, g: Array) -> Routine[Array]:
-        s.residual += g
+    def _send(self, s: CompressorState) -> Routine[Array]:
         parts = self.tensors.split(s.residual)
         means, sent = yield from Quantiser(self.n, levels=127, headroom=1).mean(s.scales, parts)
-        for part, gone in zip(parts, sent, strict=True):
-            part -= gone
+        for i, part in enumerate(parts):
+            part -= sent(i)
         return np.concatenate(means, axis=None)
 
 
@@ -129,8 +141,7 @@ class LowRank(Compressor):
         ]
         return CompressorState(np.zeros_like(g), Scales(), bases)
 
-    def mean(self, s: CompressorState, g: Array) -> Routine[Array]:
-        s.residual += g
+    def _send(self, s: CompressorState) -> Routine[Array]:
         M = self.tensors.split(s.residual)
         bases = dict(zip(self.factored, s.bases, strict=True))
         message = [part @ bases[i][1] if i in bases else part for i, part in enumerate(M)]
@@ -138,11 +149,12 @@ class LowRank(Compressor):
         means, sent = yield from self._quantiser.mean(s.scales, message)
         s.bases = []
         for k, (i, (P, Q)) in enumerate(bases.items(), start=len(M)):
-            s.bases.append([_orthonormal(means[i], g), _orthonormal(means[k].T, g)])
+            s.bases.append([_orthonormal(means[i], P), _orthonormal(means[k].T, Q)])
             means[i] = _projection(P, Q, means[i], means[k])
-            sent[i] = _projection(P, Q, sent[i], sent[k])
-        for part, gone in zip(M, sent, strict=False):
-            part -= gone
+            M[i] -= _projection(P, Q, sent(i), sent(k))
+        for i, part in enumerate(M):
+            if i not in bases:
+                part -= sent(i)
         return np.concatenate(means[: len(M)], axis=None)
 
 

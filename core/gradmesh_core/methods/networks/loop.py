@@ -106,23 +106,24 @@ class NetworkTraining:
             until = min((s.k // plan.check_every + 1) * plan.check_every if s.k else 1, plan.iterations)
             losses = np.zeros(self.shape[0])
             for k in range(s.k, until):
-                loss, y = yield from self._iterate(s, k)
+                loss, y_squared = yield from self._iterate(s, k, is_checked=k + 1 == until)
                 losses += loss / (until - s.k)
             s.gradients += (until - s.k) * self.batch_cost + self.check_cost
             s.gradients += plan.last_pass * (until == plan.iterations)
             s.k = until
-            yield from self._check(s, losses, y)
+            yield from self._check(s, losses, y_squared)
         if s.status == "completed" and plan.last_pass:
             f = self.f
             loss = yield Sum(f.values(np.broadcast_to(s.x, self.shape)), wide=True)
             objective = (float(loss) / self.n + f.penalty.value(s.x)) * f.unit**2
             s.measures = s.measures | {"objective": objective}
 
-    def _iterate(self, s: NetworkState, k: int) -> Routine[tuple[Array, Array]]:
-        """Returns each local node's loss on its batch, and the tracked gradient."""
+    def _iterate(self, s: NetworkState, k: int, is_checked: bool) -> Routine[tuple[Array, Array]]:
+        """Returns each local node's loss on its batch and, for a check, ‖y‖²."""
         plan = self.plan
         x = np.broadcast_to(s.iterates, self.shape)
         loss, v = self.f.sample_loss(x, self.sampler(k))
+        loss = loss.copy()  # as a view, it would keep the gradients beside it alive
         v = self.f.penalty.added_to(v, x)
         if not np.isfinite(v).all():  # integers cannot carry it, so the next check does
             loss = loss + np.nan
@@ -132,14 +133,22 @@ class NetworkTraining:
             s.tracker.v = v
         else:
             assert plan.compressor and s.compressor
-            y = (yield from plan.compressor.mean(s.compressor, v))[None]
-        d = plan.optimiser.update(s.moments, _clipped(y, plan.clip))
+            mean = plan.compressor.mean(s.compressor, v)
+            del v  # the residuals have it now, and a large model needs its room
+            y = (yield from mean)[None]
+        y_squared = self._squares(y) if is_checked else np.zeros(0)
+        y = _clipped(y, plan.clip)
+        d = plan.optimiser.update(s.moments, y)
         s.iterates = s.iterates - plan.step_at(k) * (d + plan.weight_decay * self.f.decays * s.iterates)
         if s.tracker:
             s.iterates = yield Mix(s.iterates, turn=k)
-        return loss, y
+        return loss, y_squared
 
-    def _check(self, s: NetworkState, losses: Array, y: Array) -> Routine[None]:
+    def _squares(self, vectors: Array) -> Array:
+        """The squared length for each local node, also where they share one vector."""
+        return np.square(vectors).sum(axis=1, dtype=float) + np.zeros(self.shape[0])
+
+    def _check(self, s: NetworkState, losses: Array, y_squared: Array) -> Routine[None]:
         f = self.f
         if s.tracker:
             s.x = yield Sum(s.iterates, then=lambda total: (total / self.n).astype(s.iterates.dtype))
@@ -147,9 +156,7 @@ class NetworkTraining:
             s.x = s.iterates[0]
         if not f.has_sample_loss:
             losses = losses + f.values(np.broadcast_to(s.x, self.shape))
-        squares = [
-            np.square(v).sum(axis=1, dtype=float) + np.zeros(self.shape[0]) for v in (y, s.iterates - s.x)
-        ]
+        squares = y_squared, self._squares(s.iterates - s.x)
         tally = yield from self._validate(s.x)
         s.measures = yield Sum(
             losses, *squares, tally[None], wide=True, then=partial(self._measures, s), reply=dict[str, float]
