@@ -127,6 +127,13 @@ class Check:
     checkpoint: Any = None  # the whole job's, to resume from; the gate adds it
 
 
+class Interlude:
+    """A break in a long local computation, at which its driver can stop it or do other work.
+
+    Nothing is sent, there is no answer, and nodes need not take theirs together.
+    """
+
+
 Request: TypeAlias = Mix | SparseMix | Sum | AllReduce | Gather | Check
 Routine: TypeAlias = Generator[Request, Any, T]
 
