@@ -31,7 +31,7 @@ class Federation:
         self.store = store
         self.clock = clock or Clock()
         self.jobs = Jobs(store, self.clock)
-        self.telemetry = Telemetry(self.clock)
+        self.telemetry = Telemetry(store, self.clock)
         self.members: dict[str, Member] = {}
         self.revoked: frozenset[int] = frozenset()
         self.revocations = b""  # the signed list, which agents are sent
@@ -107,7 +107,7 @@ class Federation:
 
     def leave(self, member: Member) -> None:
         member.dismiss()
-        if self.members.get(member.name) is member:
+        if self.members.get(member.name) is member and not self._save_error:
             log.info("%s left", member.name)
             self.tick()
 
@@ -163,6 +163,7 @@ class Federation:
             return
         running.ready[name] = ready
         if len(running.ready) == len(running.job.sites):
+            self.jobs.keep_commitments(running.job, running.ready)
             checkpoint = running.start()
             if running.job.epoch > 1:
                 point = "the beginning" if checkpoint is None else f"iteration {checkpoint:,}"

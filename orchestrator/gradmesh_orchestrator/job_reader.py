@@ -74,4 +74,4 @@ def page(store: Store, job_id: str, name: str) -> bytes:
 
 if __name__ == "__main__":
     folder, job_id, name = sys.argv[1:]
-    sys.stdout.buffer.write(page(Store(Path(folder)), job_id, name))
+    sys.stdout.buffer.write(page(Store(Path(folder), read_only=True), job_id, name))

@@ -2,15 +2,18 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 
 from gradmesh_core.errors import GradmeshError
 from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.store import QUEUED, Job, Store
 from gradmesh_proto import service
+from gradmesh_proto.v1.control_pb2 import Ready
 
 log = logging.getLogger("gradmesh.orchestrator")
 MAX_EVENTS = 100  # that a job remembers
+MAX_COMMITMENT = 128  # bytes
 
 
 class Jobs:
@@ -34,6 +37,13 @@ class Jobs:
 
     def set_sites(self, job: Job, sites: list[str]) -> None:
         self._commit(job, replace(job, sites=sites))
+
+    def keep_commitments(self, job: Job, ready: Mapping[str, Ready]) -> None:
+        """Each site's commitment to its data, which it is sent again at every later start."""
+        sent = {
+            name: said.commitment[:MAX_COMMITMENT].hex() for name, said in ready.items() if said.commitment
+        }
+        self._commit(job, replace(job, commitments=job.commitments | sent))
 
     def next_epoch(self, job: Job) -> None:
         self._commit(job, replace(job, epoch=job.epoch + 1))

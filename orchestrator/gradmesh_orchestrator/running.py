@@ -78,7 +78,10 @@ class Running:
             near = (self.members[names[j]] for j in (i, *place.neighbours))
             addresses = {member.name: member.address for member in near if member.address}
             terms = {"spec": spec, "mesh": mesh, "place": json.dumps(asdict(place)), "addresses": addresses}
-            self.members[name].send(prepare={"job": job.id, "epoch": job.epoch, **asked, **terms})
+            commitment = bytes.fromhex(job.commitments.get(name, ""))
+            self.members[name].send(
+                prepare={"job": job.id, "epoch": job.epoch, "commitment": commitment, **asked, **terms}
+            )
 
     def start(self) -> int | None:
         """Hand each site its partners' mask keys. Returns the checkpoint to go back to."""

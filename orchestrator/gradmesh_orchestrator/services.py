@@ -17,7 +17,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.members import Member
 from gradmesh_orchestrator.status import job_message, job_options, site_states
-from gradmesh_orchestrator.store import Job
+from gradmesh_orchestrator.store import RUNNING, Job
 from gradmesh_proto import channels, service
 from gradmesh_proto.v1 import control_pb2
 from gradmesh_proto.v1 import operator_pb2 as pb
@@ -60,6 +60,15 @@ class Control:
         if member.refusal:
             await context.abort(Code.PERMISSION_DENIED, member.refusal)
         return None
+
+    async def GetJobState(
+        self, request: control_pb2.GetJobStateRequest, context: Any
+    ) -> control_pb2.GetJobStateResponse:
+        caller = await service.admit(context, "agent", self.federation.revoked)
+        job = self.federation.jobs.unfinished.get(request.job)
+        return control_pb2.GetJobStateResponse(
+            running=job is not None and job.state == RUNNING and caller.name in job.sites
+        )
 
     async def _listen(self, member: Member, context: Any) -> None:
         try:

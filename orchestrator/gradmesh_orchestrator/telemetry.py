@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.members import Member
 from gradmesh_orchestrator.running import Running
+from gradmesh_orchestrator.store import Store
 from gradmesh_proto.v1 import control_pb2 as pb
 
 JOBS = 20  # whose usage is remembered
@@ -70,7 +71,8 @@ class Usage:
 class Telemetry:
     """The usage of the newest jobs, kept in memory."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self.store = store
         self.clock = clock
         self.usage: dict[str, Usage] = {}  # by job, oldest first
         self._latest: dict[str, tuple[str, pb.Report]] = {}  # by site: its process, and that one's report

@@ -8,12 +8,14 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from faults import Rig
 from federation import TWO_SITES
+from gradmesh_orchestrator.store import Store
 
 SITES = ["north", "south"]
 JOB = {"target": "y", "algorithm": "gt-saga", "check_every": 20, "checkpoint_every": 0}
@@ -35,13 +37,10 @@ def keep(folder):
         for name in SITES:
             shutil.copytree(rig.state(name) / "jobs", folder / f"{name}-state" / "jobs")
         (folder / "hub-state").mkdir()
+        with closing(Store(rig.state("hub"))) as store:
+            # The authority is not kept, so the half-done job can resume only as an unsigned one.
+            store.save(replace(store.unfinished()[0], signed="", commitments={}))
         with closing(sqlite3.connect(rig.state("hub") / "orchestrator.sqlite")) as database:
-            with (
-                database
-            ):  # the authority is not kept, so the half-done job can resume only as an unsigned one
-                database.execute(
-                    "UPDATE jobs SET record = json_remove(record, '$.signed') WHERE state = 'running'"
-                )
             database.execute("VACUUM INTO ?", [str(folder / "hub-state" / "orchestrator.sqlite")])
 
 

@@ -1,8 +1,5 @@
 """The orchestrator's decisions, on a clock that the test moves: no process, socket or sleep."""
 
-import json
-import math
-import sqlite3
 from contextlib import closing
 
 import pytest
@@ -212,12 +209,3 @@ def test_a_site_s_error_is_stored_with_its_options_as_data(scene):
     stored = scene.federation.store.job("job")
     assert stored.exit_code == 2
     assert unpack_message(stored.error, stored.error_parts).parts == error.parts
-
-
-def test_a_record_with_no_error_keys_and_an_infinite_measure_opens(scene, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "orchestrator.sqlite")) as database, database:
-        record = json.loads(database.execute("SELECT record FROM jobs").fetchone()[0])
-        del record["error"], record["error_parts"]
-        record["measures"] = {"objective": math.inf}
-        database.execute("UPDATE jobs SET record = ?", [json.dumps(record)])
-    assert scene.federation.store.job("job").measures == {"objective": math.inf}

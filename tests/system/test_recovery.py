@@ -90,7 +90,7 @@ def test_a_sites_full_disk_is_a_clear_error_and_loses_no_work(rig):
 
 def test_the_orchestrators_full_disk_loses_no_result(rig):
     job = part_way(rig)
-    size = (rig.state("hub") / "orchestrator.sqlite-wal").stat().st_size
+    size = len(rig.log("hub")) + 1000  # room for its last words, and for no result
     rig.process("hub").rlimit(psutil.RLIMIT_FSIZE, (size, UNLIMITED))
     rig.thaw("cleveland")
     assert rig.processes["hub"].wait(60) == 4

@@ -5,6 +5,18 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class GetJobStateRequest(_message.Message):
+    __slots__ = ("job",)
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    def __init__(self, job: _Optional[str] = ...) -> None: ...
+
+class GetJobStateResponse(_message.Message):
+    __slots__ = ("running",)
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    running: bool
+    def __init__(self, running: bool = ...) -> None: ...
+
 class JoinRequest(_message.Message):
     __slots__ = ("hello", "ready", "report", "outcome", "diagnosis", "decision")
     HELLO_FIELD_NUMBER: _ClassVar[int]
@@ -38,7 +50,7 @@ class JoinResponse(_message.Message):
     def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., prepare: _Optional[_Union[Prepare, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., probe: _Optional[_Union[Probe, _Mapping]] = ..., ask: _Optional[_Union[Ask, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol", "version", "instance", "host", "port", "job", "epoch", "started", "stored_jobs", "approves")
+    __slots__ = ("protocol", "version", "instance", "host", "port", "job", "epoch", "started", "stored_jobs", "approves", "runs", "slots")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
@@ -49,6 +61,8 @@ class Hello(_message.Message):
     STARTED_FIELD_NUMBER: _ClassVar[int]
     STORED_JOBS_FIELD_NUMBER: _ClassVar[int]
     APPROVES_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     version: str
     instance: str
@@ -59,7 +73,19 @@ class Hello(_message.Message):
     started: bool
     stored_jobs: _containers.RepeatedScalarFieldContainer[str]
     approves: bool
-    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., instance: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., job: _Optional[str] = ..., epoch: _Optional[int] = ..., started: bool = ..., stored_jobs: _Optional[_Iterable[str]] = ..., approves: bool = ...) -> None: ...
+    runs: _containers.RepeatedCompositeFieldContainer[RunState]
+    slots: int
+    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., instance: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., job: _Optional[str] = ..., epoch: _Optional[int] = ..., started: bool = ..., stored_jobs: _Optional[_Iterable[str]] = ..., approves: bool = ..., runs: _Optional[_Iterable[_Union[RunState, _Mapping]]] = ..., slots: _Optional[int] = ...) -> None: ...
+
+class RunState(_message.Message):
+    __slots__ = ("job", "epoch", "started")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    STARTED_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    epoch: int
+    started: bool
+    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., started: bool = ...) -> None: ...
 
 class Welcome(_message.Message):
     __slots__ = ("revocations",)
@@ -102,7 +128,7 @@ class Decision(_message.Message):
     def __init__(self, job: _Optional[str] = ..., approved: bool = ..., error: _Optional[str] = ..., error_parts: _Optional[str] = ..., exit_code: _Optional[int] = ...) -> None: ...
 
 class Prepare(_message.Message):
-    __slots__ = ("job", "epoch", "operator", "spec", "mesh", "place", "addresses", "signed", "turns")
+    __slots__ = ("job", "epoch", "operator", "spec", "mesh", "place", "addresses", "signed", "turns", "commitment")
     class AddressesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -119,6 +145,7 @@ class Prepare(_message.Message):
     ADDRESSES_FIELD_NUMBER: _ClassVar[int]
     SIGNED_FIELD_NUMBER: _ClassVar[int]
     TURNS_FIELD_NUMBER: _ClassVar[int]
+    COMMITMENT_FIELD_NUMBER: _ClassVar[int]
     job: str
     epoch: int
     operator: str
@@ -128,7 +155,8 @@ class Prepare(_message.Message):
     addresses: _containers.ScalarMap[str, str]
     signed: Signed
     turns: bytes
-    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., operator: _Optional[str] = ..., spec: _Optional[str] = ..., mesh: _Optional[str] = ..., place: _Optional[str] = ..., addresses: _Optional[_Mapping[str, str]] = ..., signed: _Optional[_Union[Signed, _Mapping]] = ..., turns: _Optional[bytes] = ...) -> None: ...
+    commitment: bytes
+    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., operator: _Optional[str] = ..., spec: _Optional[str] = ..., mesh: _Optional[str] = ..., place: _Optional[str] = ..., addresses: _Optional[_Mapping[str, str]] = ..., signed: _Optional[_Union[Signed, _Mapping]] = ..., turns: _Optional[bytes] = ..., commitment: _Optional[bytes] = ...) -> None: ...
 
 class MaskOffer(_message.Message):
     __slots__ = ("key", "certificate", "signature")
@@ -141,18 +169,20 @@ class MaskOffer(_message.Message):
     def __init__(self, key: _Optional[bytes] = ..., certificate: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
 
 class Ready(_message.Message):
-    __slots__ = ("job", "epoch", "checkpoints", "offer", "rows")
+    __slots__ = ("job", "epoch", "checkpoints", "offer", "rows", "commitment")
     JOB_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     OFFER_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    COMMITMENT_FIELD_NUMBER: _ClassVar[int]
     job: str
     epoch: int
     checkpoints: _containers.RepeatedScalarFieldContainer[int]
     offer: MaskOffer
     rows: int
-    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., checkpoints: _Optional[_Iterable[int]] = ..., offer: _Optional[_Union[MaskOffer, _Mapping]] = ..., rows: _Optional[int] = ...) -> None: ...
+    commitment: bytes
+    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., checkpoints: _Optional[_Iterable[int]] = ..., offer: _Optional[_Union[MaskOffer, _Mapping]] = ..., rows: _Optional[int] = ..., commitment: _Optional[bytes] = ...) -> None: ...
 
 class Start(_message.Message):
     __slots__ = ("job", "epoch", "checkpoint", "offers")
@@ -177,7 +207,7 @@ class End(_message.Message):
     def __init__(self, job: _Optional[str] = ..., status: _Optional[str] = ..., resumable: bool = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("job", "epoch", "iteration", "rounds_total", "compute_seconds_total", "wait_seconds_total", "sent_bytes_total", "received_bytes_total", "checkpoints_total", "reconnects_total", "rows", "waiting_for", "waiting_seconds", "links", "checks")
+    __slots__ = ("job", "epoch", "iteration", "rounds_total", "compute_seconds_total", "wait_seconds_total", "sent_bytes_total", "received_bytes_total", "checkpoints_total", "reconnects_total", "rows", "waiting_for", "waiting_seconds", "links", "checks", "run_rounds", "run_compute_seconds", "run_wait_seconds")
     JOB_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     ITERATION_FIELD_NUMBER: _ClassVar[int]
@@ -193,6 +223,9 @@ class Report(_message.Message):
     WAITING_SECONDS_FIELD_NUMBER: _ClassVar[int]
     LINKS_FIELD_NUMBER: _ClassVar[int]
     CHECKS_FIELD_NUMBER: _ClassVar[int]
+    RUN_ROUNDS_FIELD_NUMBER: _ClassVar[int]
+    RUN_COMPUTE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    RUN_WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     job: str
     epoch: int
     iteration: int
@@ -208,7 +241,10 @@ class Report(_message.Message):
     waiting_seconds: float
     links: _containers.RepeatedCompositeFieldContainer[LinkReport]
     checks: _containers.RepeatedCompositeFieldContainer[Measures]
-    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., iteration: _Optional[int] = ..., rounds_total: _Optional[int] = ..., compute_seconds_total: _Optional[float] = ..., wait_seconds_total: _Optional[float] = ..., sent_bytes_total: _Optional[int] = ..., received_bytes_total: _Optional[int] = ..., checkpoints_total: _Optional[int] = ..., reconnects_total: _Optional[int] = ..., rows: _Optional[int] = ..., waiting_for: _Optional[str] = ..., waiting_seconds: _Optional[float] = ..., links: _Optional[_Iterable[_Union[LinkReport, _Mapping]]] = ..., checks: _Optional[_Iterable[_Union[Measures, _Mapping]]] = ...) -> None: ...
+    run_rounds: int
+    run_compute_seconds: float
+    run_wait_seconds: float
+    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., iteration: _Optional[int] = ..., rounds_total: _Optional[int] = ..., compute_seconds_total: _Optional[float] = ..., wait_seconds_total: _Optional[float] = ..., sent_bytes_total: _Optional[int] = ..., received_bytes_total: _Optional[int] = ..., checkpoints_total: _Optional[int] = ..., reconnects_total: _Optional[int] = ..., rows: _Optional[int] = ..., waiting_for: _Optional[str] = ..., waiting_seconds: _Optional[float] = ..., links: _Optional[_Iterable[_Union[LinkReport, _Mapping]]] = ..., checks: _Optional[_Iterable[_Union[Measures, _Mapping]]] = ..., run_rounds: _Optional[int] = ..., run_compute_seconds: _Optional[float] = ..., run_wait_seconds: _Optional[float] = ...) -> None: ...
 
 class LinkReport(_message.Message):
     __slots__ = ("neighbour", "up", "sent_bytes", "received_bytes", "fault")
@@ -238,7 +274,7 @@ class Measures(_message.Message):
     def __init__(self, values: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Outcome(_message.Message):
-    __slots__ = ("job", "epoch", "offset", "result", "more", "error", "exit_code", "resumable", "error_parts")
+    __slots__ = ("job", "epoch", "offset", "result", "more", "error", "exit_code", "resumable", "error_parts", "out_of_memory")
     JOB_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
@@ -248,6 +284,7 @@ class Outcome(_message.Message):
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
     RESUMABLE_FIELD_NUMBER: _ClassVar[int]
     ERROR_PARTS_FIELD_NUMBER: _ClassVar[int]
+    OUT_OF_MEMORY_FIELD_NUMBER: _ClassVar[int]
     job: str
     epoch: int
     offset: int
@@ -257,7 +294,8 @@ class Outcome(_message.Message):
     exit_code: int
     resumable: bool
     error_parts: str
-    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., offset: _Optional[int] = ..., result: _Optional[bytes] = ..., more: bool = ..., error: _Optional[str] = ..., exit_code: _Optional[int] = ..., resumable: bool = ..., error_parts: _Optional[str] = ...) -> None: ...
+    out_of_memory: bool
+    def __init__(self, job: _Optional[str] = ..., epoch: _Optional[int] = ..., offset: _Optional[int] = ..., result: _Optional[bytes] = ..., more: bool = ..., error: _Optional[str] = ..., exit_code: _Optional[int] = ..., resumable: bool = ..., error_parts: _Optional[str] = ..., out_of_memory: bool = ...) -> None: ...
 
 class Probe(_message.Message):
     __slots__ = ("id", "addresses", "signed")

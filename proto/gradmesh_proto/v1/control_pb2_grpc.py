@@ -40,6 +40,11 @@ class ControlServiceStub(object):
                 request_serializer=gradmesh__proto_dot_v1_dot_control__pb2.JoinRequest.SerializeToString,
                 response_deserializer=gradmesh__proto_dot_v1_dot_control__pb2.JoinResponse.FromString,
                 _registered_method=True)
+        self.GetJobState = channel.unary_unary(
+                '/gradmesh_proto.v1.ControlService/GetJobState',
+                request_serializer=gradmesh__proto_dot_v1_dot_control__pb2.GetJobStateRequest.SerializeToString,
+                response_deserializer=gradmesh__proto_dot_v1_dot_control__pb2.GetJobStateResponse.FromString,
+                _registered_method=True)
 
 
 class ControlServiceServicer(object):
@@ -53,6 +58,13 @@ class ControlServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetJobState(self, request, context):
+        """For the process that watches over an agent, which may itself be too busy to hear of a job's end.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ControlServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +72,11 @@ def add_ControlServiceServicer_to_server(servicer, server):
                     servicer.Join,
                     request_deserializer=gradmesh__proto_dot_v1_dot_control__pb2.JoinRequest.FromString,
                     response_serializer=gradmesh__proto_dot_v1_dot_control__pb2.JoinResponse.SerializeToString,
+            ),
+            'GetJobState': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJobState,
+                    request_deserializer=gradmesh__proto_dot_v1_dot_control__pb2.GetJobStateRequest.FromString,
+                    response_serializer=gradmesh__proto_dot_v1_dot_control__pb2.GetJobStateResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +107,33 @@ class ControlService(object):
             '/gradmesh_proto.v1.ControlService/Join',
             gradmesh__proto_dot_v1_dot_control__pb2.JoinRequest.SerializeToString,
             gradmesh__proto_dot_v1_dot_control__pb2.JoinResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJobState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/gradmesh_proto.v1.ControlService/GetJobState',
+            gradmesh__proto_dot_v1_dot_control__pb2.GetJobStateRequest.SerializeToString,
+            gradmesh__proto_dot_v1_dot_control__pb2.GetJobStateResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -25,13 +25,15 @@ _sym_db = _symbol_database.Default()
 from gradmesh_proto.v1 import control_pb2 as gradmesh__proto_dot_v1_dot_control__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n gradmesh_proto/v1/operator.proto\x12\x11gradmesh_proto.v1\x1a\x1fgradmesh_proto/v1/control.proto\"\x97\x01\n\rSubmitRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0c\n\x04spec\x18\x04 \x01(\t\x12\x0e\n\x06\x61gents\x18\x05 \x01(\r\x12\r\n\x05sites\x18\x06 \x03(\t\x12)\n\x06signed\x18\x07 \x01(\x0b\x32\x19.gradmesh_proto.v1.Signed\"\x10\n\x0eSubmitResponse\"\x1b\n\x0cWatchRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"=\n\rWatchResponse\x12,\n\x06status\x18\x01 \x01(\x0b\x32\x1c.gradmesh_proto.v1.JobStatus\"\x12\n\x10GetStatusRequest\"~\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12,\n\x05sites\x18\x02 \x03(\x0b\x32\x1d.gradmesh_proto.v1.SiteStatus\x12*\n\x04jobs\x18\x03 \x03(\x0b\x32\x1c.gradmesh_proto.v1.JobStatus\"\x1f\n\x10GetResultRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\"\n\x11GetResultResponse\x12\r\n\x05piece\x18\x01 \x01(\x0c\"\x1c\n\rCancelRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x10\n\x0e\x43\x61ncelResponse\"\x1c\n\rResumeRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x10\n\x0eResumeResponse\"<\n\x0f\x44iagnoseRequest\x12)\n\x06signed\x18\x01 \x01(\x0b\x32\x19.gradmesh_proto.v1.Signed\"C\n\x10\x44iagnoseResponse\x12/\n\tdiagnosis\x18\x01 \x01(\x0b\x32\x1c.gradmesh_proto.v1.Diagnosis\"|\n\nSiteStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x0c\n\x04rows\x18\x05 \x01(\x04\x12\x0f\n\x07\x65xpires\x18\x06 \x01(\x01\x12\x10\n\x08\x61pproves\x18\x07 \x01(\x08\"\xd0\x02\n\tJobStatus\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x10\n\x08operator\x18\x03 \x01(\t\x12\x0c\n\x04spec\x18\x04 \x01(\t\x12\r\n\x05sites\x18\x05 \x03(\t\x12\x0f\n\x07message\x18\x06 \x01(\t\x12\x11\n\texit_code\x18\x07 \x01(\r\x12\x11\n\tresumable\x18\x08 \x01(\x08\x12\x12\n\nhas_result\x18\t \x01(\x08\x12\x11\n\tsubmitted\x18\n \x01(\x01\x12-\n\x08measures\x18\x0b \x01(\x0b\x32\x1b.gradmesh_proto.v1.Measures\x12\x10\n\x08topology\x18\x0c \x01(\t\x12\x0b\n\x03lam\x18\r \x01(\x01\x12(\n\x06\x65vents\x18\x0e \x03(\x0b\x32\x18.gradmesh_proto.v1.Event\x12\r\n\x05\x65rror\x18\x0f \x01(\t\x12\x13\n\x0b\x65rror_parts\x18\x10 \x01(\t\"1\n\x05\x45vent\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t2\xd5\x04\n\x0fOperatorService\x12M\n\x06Submit\x12 .gradmesh_proto.v1.SubmitRequest\x1a!.gradmesh_proto.v1.SubmitResponse\x12L\n\x05Watch\x12\x1f.gradmesh_proto.v1.WatchRequest\x1a .gradmesh_proto.v1.WatchResponse0\x01\x12V\n\tGetStatus\x12#.gradmesh_proto.v1.GetStatusRequest\x1a$.gradmesh_proto.v1.GetStatusResponse\x12X\n\tGetResult\x12#.gradmesh_proto.v1.GetResultRequest\x1a$.gradmesh_proto.v1.GetResultResponse0\x01\x12M\n\x06\x43\x61ncel\x12 .gradmesh_proto.v1.CancelRequest\x1a!.gradmesh_proto.v1.CancelResponse\x12M\n\x06Resume\x12 .gradmesh_proto.v1.ResumeRequest\x1a!.gradmesh_proto.v1.ResumeResponse\x12U\n\x08\x44iagnose\x12\".gradmesh_proto.v1.DiagnoseRequest\x1a#.gradmesh_proto.v1.DiagnoseResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n gradmesh_proto/v1/operator.proto\x12\x11gradmesh_proto.v1\x1a\x1fgradmesh_proto/v1/control.proto\"\x97\x01\n\rSubmitRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0c\n\x04spec\x18\x04 \x01(\t\x12\x0e\n\x06\x61gents\x18\x05 \x01(\r\x12\r\n\x05sites\x18\x06 \x03(\t\x12)\n\x06signed\x18\x07 \x01(\x0b\x32\x19.gradmesh_proto.v1.Signed\"\x10\n\x0eSubmitResponse\"\x1b\n\x0cWatchRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"=\n\rWatchResponse\x12,\n\x06status\x18\x01 \x01(\x0b\x32\x1c.gradmesh_proto.v1.JobStatus\"\x1f\n\x10GetStatusRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\xef\x01\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12,\n\x05sites\x18\x02 \x03(\x0b\x32\x1d.gradmesh_proto.v1.SiteStatus\x12*\n\x04jobs\x18\x03 \x03(\x0b\x32\x1c.gradmesh_proto.v1.JobStatus\x12@\n\x06\x63ounts\x18\x04 \x03(\x0b\x32\x30.gradmesh_proto.v1.GetStatusResponse.CountsEntry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x1f\n\x10GetResultRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\"\n\x11GetResultResponse\x12\r\n\x05piece\x18\x01 \x01(\x0c\"\x1c\n\rCancelRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x10\n\x0e\x43\x61ncelResponse\"\x1c\n\rResumeRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x10\n\x0eResumeResponse\"<\n\x0f\x44iagnoseRequest\x12)\n\x06signed\x18\x01 \x01(\x0b\x32\x19.gradmesh_proto.v1.Signed\"C\n\x10\x44iagnoseResponse\x12/\n\tdiagnosis\x18\x01 \x01(\x0b\x32\x1c.gradmesh_proto.v1.Diagnosis\"|\n\nSiteStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x0c\n\x04rows\x18\x05 \x01(\x04\x12\x0f\n\x07\x65xpires\x18\x06 \x01(\x01\x12\x10\n\x08\x61pproves\x18\x07 \x01(\x08\"\xd0\x02\n\tJobStatus\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x10\n\x08operator\x18\x03 \x01(\t\x12\x0c\n\x04spec\x18\x04 \x01(\t\x12\r\n\x05sites\x18\x05 \x03(\t\x12\x0f\n\x07message\x18\x06 \x01(\t\x12\x11\n\texit_code\x18\x07 \x01(\r\x12\x11\n\tresumable\x18\x08 \x01(\x08\x12\x12\n\nhas_result\x18\t \x01(\x08\x12\x11\n\tsubmitted\x18\n \x01(\x01\x12-\n\x08measures\x18\x0b \x01(\x0b\x32\x1b.gradmesh_proto.v1.Measures\x12\x10\n\x08topology\x18\x0c \x01(\t\x12\x0b\n\x03lam\x18\r \x01(\x01\x12(\n\x06\x65vents\x18\x0e \x03(\x0b\x32\x18.gradmesh_proto.v1.Event\x12\r\n\x05\x65rror\x18\x0f \x01(\t\x12\x13\n\x0b\x65rror_parts\x18\x10 \x01(\t\"1\n\x05\x45vent\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t2\xd5\x04\n\x0fOperatorService\x12M\n\x06Submit\x12 .gradmesh_proto.v1.SubmitRequest\x1a!.gradmesh_proto.v1.SubmitResponse\x12L\n\x05Watch\x12\x1f.gradmesh_proto.v1.WatchRequest\x1a .gradmesh_proto.v1.WatchResponse0\x01\x12V\n\tGetStatus\x12#.gradmesh_proto.v1.GetStatusRequest\x1a$.gradmesh_proto.v1.GetStatusResponse\x12X\n\tGetResult\x12#.gradmesh_proto.v1.GetResultRequest\x1a$.gradmesh_proto.v1.GetResultResponse0\x01\x12M\n\x06\x43\x61ncel\x12 .gradmesh_proto.v1.CancelRequest\x1a!.gradmesh_proto.v1.CancelResponse\x12M\n\x06Resume\x12 .gradmesh_proto.v1.ResumeRequest\x1a!.gradmesh_proto.v1.ResumeResponse\x12U\n\x08\x44iagnose\x12\".gradmesh_proto.v1.DiagnoseRequest\x1a#.gradmesh_proto.v1.DiagnoseResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'gradmesh_proto.v1.operator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_GETSTATUSRESPONSE_COUNTSENTRY']._loaded_options = None
+  _globals['_GETSTATUSRESPONSE_COUNTSENTRY']._serialized_options = b'8\001'
   _globals['_SUBMITREQUEST']._serialized_start=89
   _globals['_SUBMITREQUEST']._serialized_end=240
   _globals['_SUBMITRESPONSE']._serialized_start=242
@@ -41,31 +43,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WATCHRESPONSE']._serialized_start=289
   _globals['_WATCHRESPONSE']._serialized_end=350
   _globals['_GETSTATUSREQUEST']._serialized_start=352
-  _globals['_GETSTATUSREQUEST']._serialized_end=370
-  _globals['_GETSTATUSRESPONSE']._serialized_start=372
-  _globals['_GETSTATUSRESPONSE']._serialized_end=498
-  _globals['_GETRESULTREQUEST']._serialized_start=500
-  _globals['_GETRESULTREQUEST']._serialized_end=531
-  _globals['_GETRESULTRESPONSE']._serialized_start=533
-  _globals['_GETRESULTRESPONSE']._serialized_end=567
-  _globals['_CANCELREQUEST']._serialized_start=569
-  _globals['_CANCELREQUEST']._serialized_end=597
-  _globals['_CANCELRESPONSE']._serialized_start=599
-  _globals['_CANCELRESPONSE']._serialized_end=615
-  _globals['_RESUMEREQUEST']._serialized_start=617
-  _globals['_RESUMEREQUEST']._serialized_end=645
-  _globals['_RESUMERESPONSE']._serialized_start=647
-  _globals['_RESUMERESPONSE']._serialized_end=663
-  _globals['_DIAGNOSEREQUEST']._serialized_start=665
-  _globals['_DIAGNOSEREQUEST']._serialized_end=725
-  _globals['_DIAGNOSERESPONSE']._serialized_start=727
-  _globals['_DIAGNOSERESPONSE']._serialized_end=794
-  _globals['_SITESTATUS']._serialized_start=796
-  _globals['_SITESTATUS']._serialized_end=920
-  _globals['_JOBSTATUS']._serialized_start=923
-  _globals['_JOBSTATUS']._serialized_end=1259
-  _globals['_EVENT']._serialized_start=1261
-  _globals['_EVENT']._serialized_end=1310
-  _globals['_OPERATORSERVICE']._serialized_start=1313
-  _globals['_OPERATORSERVICE']._serialized_end=1910
+  _globals['_GETSTATUSREQUEST']._serialized_end=383
+  _globals['_GETSTATUSRESPONSE']._serialized_start=386
+  _globals['_GETSTATUSRESPONSE']._serialized_end=625
+  _globals['_GETSTATUSRESPONSE_COUNTSENTRY']._serialized_start=580
+  _globals['_GETSTATUSRESPONSE_COUNTSENTRY']._serialized_end=625
+  _globals['_GETRESULTREQUEST']._serialized_start=627
+  _globals['_GETRESULTREQUEST']._serialized_end=658
+  _globals['_GETRESULTRESPONSE']._serialized_start=660
+  _globals['_GETRESULTRESPONSE']._serialized_end=694
+  _globals['_CANCELREQUEST']._serialized_start=696
+  _globals['_CANCELREQUEST']._serialized_end=724
+  _globals['_CANCELRESPONSE']._serialized_start=726
+  _globals['_CANCELRESPONSE']._serialized_end=742
+  _globals['_RESUMEREQUEST']._serialized_start=744
+  _globals['_RESUMEREQUEST']._serialized_end=772
+  _globals['_RESUMERESPONSE']._serialized_start=774
+  _globals['_RESUMERESPONSE']._serialized_end=790
+  _globals['_DIAGNOSEREQUEST']._serialized_start=792
+  _globals['_DIAGNOSEREQUEST']._serialized_end=852
+  _globals['_DIAGNOSERESPONSE']._serialized_start=854
+  _globals['_DIAGNOSERESPONSE']._serialized_end=921
+  _globals['_SITESTATUS']._serialized_start=923
+  _globals['_SITESTATUS']._serialized_end=1047
+  _globals['_JOBSTATUS']._serialized_start=1050
+  _globals['_JOBSTATUS']._serialized_end=1386
+  _globals['_EVENT']._serialized_start=1388
+  _globals['_EVENT']._serialized_end=1437
+  _globals['_OPERATORSERVICE']._serialized_start=1440
+  _globals['_OPERATORSERVICE']._serialized_end=2037
 # @@protoc_insertion_point(module_scope)
