@@ -1,13 +1,14 @@
 """A module's parameters, buffers and mode, as a run reads and writes them."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from gradmesh_core.arrays import Array
@@ -86,14 +87,31 @@ def averaged_buffers(module: nn.Module) -> list[str]:
 
 
 def read_buffers(module: nn.Module, names: list[str]) -> Array:
-    parts = [module.get_buffer(name).detach().reshape(-1).double() for name in names]
-    return torch.cat(parts).cpu().numpy() if parts else np.zeros(0)
+    values = np.zeros(sum(module.get_buffer(name).numel() for name in names))
+    for buffers, places in _by_type(module, names):
+        flat = torch.cat([buffer.detach().reshape(-1) for buffer in buffers])
+        values[places] = flat.cpu().double().numpy()
+    return values
 
 
 def write_buffers(module: nn.Module, names: list[str], values: Array) -> None:
+    for buffers, places in _by_type(module, names):
+        own = values[places] if buffers[0].is_floating_point() else values[places].round()
+        flat = torch.from_numpy(own).to(buffers[0].dtype).to(buffers[0].device)
+        for buffer, part in zip(buffers, flat.split([each.numel() for each in buffers]), strict=True):  # type: ignore[no-untyped-call]
+            buffer.data.copy_(part.view(buffer.shape))
+
+
+def _by_type(module: nn.Module, names: list[str]) -> list[tuple[list[Tensor], Array]]:
+    """The buffers of each type, and their places among all the buffers' values.
+
+    Each type crosses to or from the device in one copy, and as it is, for Apple's GPUs have no float64.
+    """
+    buffers = defaultdict(list)
+    places = defaultdict(list)
     offset = 0
-    flat = torch.tensor(values, device=next(module.parameters()).device)
     for buffer in map(module.get_buffer, names):
-        own = flat[offset : offset + buffer.numel()].view(buffer.shape)
+        buffers[buffer.dtype].append(buffer)
+        places[buffer.dtype].append(np.arange(offset, offset + buffer.numel()))
         offset += buffer.numel()
-        buffer.data.copy_(own if buffer.is_floating_point() else own.round())
+    return [(buffers[dtype], np.concatenate(places[dtype])) for dtype in buffers]

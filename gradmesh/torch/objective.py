@@ -76,6 +76,8 @@ class TorchObjective(OnePass):
         self.metrics = {name: metrics[name] for name in metric_names(metrics)}
         self.original_device = trainable[0].device
         self.device = torch.device(device or trainable[0].device)
+        if self.device.type == "mps" and trainable[0].dtype == torch.float64:
+            raise InputError("Apple's GPUs have no float64; pass module.float(), or train on the CPU")
         self.module = modules.light_copy(module).cpu()
         if not module.training:  # otherwise, layers that the user set to eval() stay so
             self.module.train()
@@ -234,15 +236,14 @@ def _one_number(name: str, value: Any) -> Tensor:
 @contextmanager
 def _seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Dropout and random transforms follow the seed, and the caller's own random numbers go on as before."""
-    generators = [torch.default_generator]
-    if device.type == "cuda":
-        generators.append(torch.cuda.default_generators[device.index])
-    with _RANDOM_STATE_LOCK:
-        states = [generator.get_state() for generator in generators]
-        try:
-            for generator in generators:
-                generator.manual_seed(seed)
-            yield
-        finally:
-            for generator, state in zip(generators, states, strict=True):
-                generator.set_state(state)
+    with _RANDOM_STATE_LOCK, ExitStack() as restore:
+        restore.callback(torch.set_rng_state, torch.get_rng_state())
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            generator = torch.cuda.default_generators[device.index]
+            restore.callback(generator.set_state, generator.get_state())
+            generator.manual_seed(seed)
+        elif device.type == "mps":
+            restore.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+            torch.mps.manual_seed(seed)
+        yield
