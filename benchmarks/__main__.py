@@ -4,7 +4,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from gradmesh.local.launcher import BLAS_THREADS
+from gradmesh.local.cores import BLAS_THREADS
 
 PARTS = ("rounds", "launch", "answer", "large", "files", "study", "simulator", "memory", "scale", "survey")
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars
 
 from benchmarks.harness import gradmesh, medians, output, ratio
-from gradmesh.local.launcher import BLAS_THREADS
+from gradmesh.local.cores import BLAS_THREADS
 
 FORMULA = "died ~ bs(age, df=4) + sex*C(stage) + np.log(creatinine) + bmi + site"
 READ = "import json, sys, numpy as np, pandas; rows = pandas.read_csv(sys.argv[1])\n"

@@ -10,7 +10,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpe
 
 from benchmarks.harness import GRADMESH, HERE
 from federation import until
-from gradmesh.local.launcher import BLAS_THREADS
+from gradmesh.local.cores import BLAS_THREADS
 from gradmesh_proto.security.authority import Authority
 from namespaces import CHECKOUT, Network
 

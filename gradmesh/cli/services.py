@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gradmesh.cli.arguments import Commands, add_connection, command, count, setting, typed
-from gradmesh.local.launcher import BLAS_THREADS
+from gradmesh.local.cores import BLAS_THREADS
 from gradmesh_core.errors import InputError, at_site
 from gradmesh_core.jobs.options import number, several, text
 

@@ -13,11 +13,13 @@ from gradmesh.inputs.request import Request
 from gradmesh.local.launcher import LocalFederation
 from gradmesh.present.progress import Callback, Progress
 from gradmesh.present.text import say
+from gradmesh_core import limits
 from gradmesh_core.jobs.link_options import refuse_simulated_links
 
 if TYPE_CHECKING:
     from gradmesh_core.jobs.result import Result
 
+WIDE = 100_000  # hidden units, past which each site gets a process, as a cap on memory is for each
 _ONE_AT_A_TIME = threading.RLock()  # a simulation sets BLAS's thread count, which belongs to the process
 
 
@@ -41,7 +43,7 @@ def run_on_agents(
     refuse_simulated_links(spec.changes())
     federation.start(
         sites.read_all(sites.gather(request.shards, spec), spec, paths=False),
-        processes,
+        processes or (limits.AGENTS if sum(spec.hidden) > WIDE else None),
         http=dashboard,
         objective=spec.objective,
         methods=request.methods,

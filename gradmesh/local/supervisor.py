@@ -1,186 +1,163 @@
-"""The parent of a local federation's processes. Its arguments are a folder and a pipe to report on.
+"""The parent of a local federation's processes. Its arguments are a folder and a pipe to the launcher.
 
-It loads the libraries once, and then forks the orchestrator and the agents. That is safe because it never
-starts gRPC itself. It restarts a child that dies. When its standard input closes, as it does even if the
-launcher is killed, it ends them all and removes the folder.
+On Linux it loads the libraries once, and then forks the orchestrator and the agents. That is safe because it
+never starts gRPC or a thread itself. Elsewhere each child loads its own. It restarts a child that dies. When
+the pipe closes, as it does even if the launcher is killed, it ends them all and removes the folder.
 """
 
-import asyncio
 import contextlib
 import gc
-import json
 import logging
+import multiprocessing
 import os
-import pickle
-import select
-import shutil
 import signal
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Coroutine
-from functools import cache, partial
+from importlib import import_module
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy.ma  # noqa: F401 - or else np.unique would load it in each child, in the middle of a job
-import uvloop
-
-from gradmesh_agent.agent import Agent
-from gradmesh_agent.site import Site
+from gradmesh.local import folders, pipes
+from gradmesh.local.pipes import Pipe
+from gradmesh.local.setup import Ports, Setup
 from gradmesh_core.errors import GradmeshError, NetworkError
-from gradmesh_core.jobs.policy import Policy
+from gradmesh_core.files import allow_many_open_files
 from gradmesh_core.wording import listed
-from gradmesh_proto import channels
-from gradmesh_proto.security.identity import Identity
 
 RESTARTS = 10  # of one process, after which something is wrong with it
-LOOPBACK = "127.0.0.1"
-Service = Callable[[], Coroutine[Any, Any, None]]
+LOG_FORMAT = "%(asctime)s %(process)d %(message)s"
+FORKS = sys.platform == "linux"  # Windows cannot, and macOS's own libraries may crash after a fork
+STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGINT", "SIGBREAK")]
+
+
+class Child(NamedTuple):
+    process: BaseProcess
+    places: range | None  # of its agents; the orchestrator has None
 
 
 class Supervisor:
-    def __init__(self, folder: Path, report_pipe: int, setup: dict[str, Any]) -> None:
-        self.folder = folder
-        self.report_pipe = report_pipe
+    def __init__(self, setup: Setup, launcher: Pipe) -> None:
         self.setup = setup
-        self.children: dict[int, tuple[int, str, Service]] = {}  # by a pipe that closes when the child ends
-        self.deaths: Counter[str] = Counter()
-        # Children read this pipe, which closes when this process ends, however it does.
-        self.lifeline, self._lifeline_writer = os.pipe()
-        self.ports = {"port": 0}
+        self.launcher = launcher
+        self.children: dict[Pipe, Child] = {}  # by a pipe, which closes when the child ends
+        self.deaths: Counter[range | None] = Counter()
+        self.ports: Ports | None = None
+        # Children wait on this pipe, which closes when this process ends, however it does.
+        self.lifeline = multiprocessing.Pipe(duplex=False)
 
-    def run(self) -> None:
-        ports_in, self._ports_out = os.pipe()
-        self.fork("the orchestrator", self.orchestrate)
-        started = False
-        while True:
-            readable, _, _ = select.select([sys.stdin.fileno(), ports_in, *self.children], [], [])
-            if sys.stdin.fileno() in readable:
-                return
-            if ports_in in readable:
-                self.ports = json.loads(os.read(ports_in, 4096).splitlines()[-1])
-                if not started:
-                    self.report(**self.ports)
-                    self.fork_agents()
-                started = True
-            for ended in set(readable) & set(self.children):
-                pid, what, service = self.children.pop(ended)
-                os.close(ended)
-                code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-                self.deaths[what] += 1
-                if self.deaths[what] <= RESTARTS:
-                    self.fork(what, service)
-                else:
-                    how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-                    self.report_error(NetworkError(f"{what} died {RESTARTS} times; at last it {how}"))
-
-    def fork_agents(self) -> None:
+    def run(self, signalled: Pipe) -> None:
         """Neighbouring places share a process, as their frames then wake no other."""
-        names = self.setup["names"]
-        processes = self.setup["processes"]
+        sites = len(self.setup.names)
+        processes = self.setup.processes
+        self.start(None)
         for process in range(processes):
-            places = range(process * len(names) // processes, (process + 1) * len(names) // processes)
-            self.fork(f"site {listed([names[i] for i in places], 3)}", partial(self.host, places))
+            self.start(range(process * sites // processes, (process + 1) * sites // processes))
+        folders.remove_abandoned(self.setup.vault.folder.parent)
+        while True:
+            ready = wait([self.launcher, signalled, *self.children])
+            if self.launcher in ready or signalled in ready:
+                return
+            for pipe in [pipe for pipe in self.children if pipe in ready]:
+                self.hear(pipe)
 
-    def fork(self, what: str, service: Service) -> None:
-        ended, alive = os.pipe()
-        if pid := os.fork():
-            os.close(alive)
-            self.children[ended] = pid, what, service
-            return
+    def start(self, places: range | None) -> None:
+        ours, theirs = multiprocessing.Pipe()
+        context: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
+        process = context.Process(target=_child, args=(self.setup, places, self.ports, theirs, self.lifeline))
+        with theirs:
+            process.start()
+        self.children[ours] = Child(process, places)
+
+    def hear(self, pipe: Pipe) -> None:
         try:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            os.close(self._lifeline_writer)
-            threading.Thread(target=self.exit_with_parent, daemon=True).start()
-            uvloop.run(service())
-        except GradmeshError as error:
-            self.report_error(error)
-            signal.pause()
-        except BaseException:
-            logging.exception("%s crashed", what)
-        finally:
-            os._exit(1)
+            report = pipe.recv()
+        except pipes.CLOSED:
+            pipe.close()
+            self.restart(self.children.pop(pipe))
+            return
+        if isinstance(report, GradmeshError):
+            _tell(self.launcher, report)
+        elif not self.ports:
+            self.ports = report
+            agents = [each for each, child in self.children.items() if child.places]
+            for waiting in (*agents, self.launcher):
+                _tell(waiting, report)
 
-    def exit_with_parent(self) -> None:
-        os.read(self.lifeline, 1)
-        os._exit(0)
-
-    async def orchestrate(self) -> None:
-        from gradmesh_orchestrator import server
-
-        def listening(port: int, http_port: int | None) -> None:
-            os.write(self._ports_out, json.dumps({"port": port, "http_port": http_port}).encode() + b"\n")
-            import networkx  # noqa: F401 - now, while the agents start, and not when the job does
-
-            gc.freeze()
-            gc.enable()
-
-        state = self.folder / "orchestrator"
-        http = self.setup["http"]
-        if http and self.ports["port"]:  # after a restart, the same ports
-            http = channels.join_address(channels.split_address(http)[0], self.ports["http_port"])
-        identity = Identity.load(state / "identity.pem", "orchestrator")
-        (state / "pid").write_text(str(os.getpid()))
-        await server.serve(
-            server.Settings(identity, state, f"{LOOPBACK}:{self.ports['port']}", http), listening
-        )
-
-    async def host(self, places: range) -> None:
-        """Several agents on one event loop. Each is its own gRPC server all the same."""
-        gc.enable()
-        await asyncio.gather(*(self.agent(place).serve() for place in places))
-
-    def agent(self, place: int) -> Agent:
-        state = self.folder / str(place)
-        site = Site(
-            partial(_load, state / "source"),
-            Policy(),
-            objectives={name: lambda objective: objective for name in self.setup["objectives"]},
-            methods={name: _method(self.folder / "methods", name) for name in self.setup["methods"]},
-        )
-        (state / "pid").write_text(str(os.getpid()))
-        identity = Identity.load(state / "identity.pem", "agent")
-        return Agent(identity, site, state, f"{LOOPBACK}:{self.ports['port']}", f"{LOOPBACK}:0")
-
-    def report(self, **fields: Any) -> None:
-        os.write(self.report_pipe, json.dumps(fields).encode() + b"\n")
-
-    def report_error(self, error: GradmeshError) -> None:
-        self.report(error=error.message.parts, exit_code=error.exit_code)
+    def restart(self, child: Child) -> None:
+        child.process.join()
+        code = child.process.exitcode or 0
+        self.deaths[child.places] += 1
+        if self.deaths[child.places] <= RESTARTS:
+            self.start(child.places)
+            return
+        names = [self.setup.names[place] for place in child.places or ()]
+        what = f"site {listed(names, 3)}" if names else "the orchestrator"
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+        _tell(self.launcher, NetworkError(f"{what} died {RESTARTS} times; at last it {how}"))
 
     def stop(self) -> None:
-        for pid, _, _ in self.children.values():
-            os.kill(pid, signal.SIGKILL)
-        for pid, _, _ in self.children.values():
-            os.waitpid(pid, 0)
+        for child in self.children.values():
+            child.process.kill()
+        for child in self.children.values():
+            child.process.join()
 
 
-def _load(path: Path) -> Any:
-    """What the launcher, the same user's own process, left in this private folder. Never network input."""
-    with path.open("rb") as file:
-        return pickle.load(file)
+def _tell(pipe: Pipe, report: Ports | GradmeshError) -> None:
+    with contextlib.suppress(*pipes.CLOSED):
+        pipe.send(report)
 
 
-def _method(path: Path, name: str) -> Callable[..., Any]:
-    """Loaded at its first call, so that a failure to load it is an error of the job."""
-    methods = cache(partial(_load, path))
-    return lambda state, node: methods()[name](state, node)
+def _child(
+    setup: Setup, places: range | None, ports: Ports | None, supervisor: Pipe, lifeline: tuple[Pipe, Pipe]
+) -> None:
+    def exit_with_supervisor() -> None:
+        wait([lifeline[0]])
+        os._exit(0)
+
+    try:
+        _on_stop_signals(signal.SIG_DFL)
+        lifeline[1].close()
+        threading.Thread(target=exit_with_supervisor, daemon=True).start()
+        logging.basicConfig(filename=setup.vault.folder / "log", encoding="utf-8", format=LOG_FORMAT)
+        gc.disable()  # until the libraries have loaded
+        from gradmesh.local import services
+
+        services.run(setup, places, ports, supervisor)
+    except GradmeshError as error:
+        _tell(supervisor, error)
+        exit_with_supervisor()
+    except BaseException:
+        logging.exception("the process crashed")
+    finally:
+        os._exit(1)
+
+
+def _on_stop_signals(handler: Any) -> None:
+    for stop in STOP_SIGNALS:
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, handler)
 
 
 def main() -> None:
-    folder = Path(sys.argv[1])
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with contextlib.ExitStack() as stack:
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        if line := sys.stdin.readline().strip():
-            setup = json.loads(line)
-            sys.path[:] = setup["path"]
-            channels.quiet()
-            channels.use_batch_scheduling()
-            logging.basicConfig(filename=folder / "log", format="%(asctime)s %(process)d %(message)s")
-            supervisor = Supervisor(folder, int(sys.argv[2]), setup)
+    launcher = pipes.to_parent()
+    # A signal only wakes the wait, so that none can interrupt the start of a child, or the cleaning up.
+    signalled, alarm = multiprocessing.Pipe(duplex=False)
+    _on_stop_signals(lambda *_: alarm.send(None))
+    with folders.in_use(Path(sys.argv[1])), contextlib.ExitStack() as stack:
+        if FORKS:
+            import_module("gradmesh.local.services")
+        setup = None
+        if signalled not in wait([launcher, signalled]):
+            with contextlib.suppress(*pipes.CLOSED):
+                setup = launcher.recv()
+        if setup:
+            sys.path[:] = setup.path
+            allow_many_open_files()
+            supervisor = Supervisor(setup, launcher)
             stack.callback(supervisor.stop)
             gc.freeze()  # so that no collection in a child copies the pages that they share
-            supervisor.run()
+            supervisor.run(signalled)
     os._exit(0)

@@ -14,9 +14,9 @@ from gradmesh.errors import in_python
 from gradmesh.inputs import sites
 from gradmesh.inputs.keywords import Swept, takes
 from gradmesh.inputs.request import Request, as_shards, count
+from gradmesh.local.cores import cores
 from gradmesh.local.handover import hand_over
 from gradmesh.local.jobs import run_in_simulator
-from gradmesh.local.launcher import cores
 from gradmesh.sweeps.axes import DEFAULTS, axes_of, is_seed, table_value
 from gradmesh.sweeps.table import Outcome, Sweep
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError
@@ -142,7 +142,7 @@ def _on_dask(data: bytes, jobs: list[bytes], dask: Any) -> Generator[Outcome, No
     try:
         import distributed
     except ModuleNotFoundError as error:
-        raise InputError("a sweep on Dask needs it installed: pip install 'gradmesh[dask]'") from error
+        raise InputError("a sweep on Dask needs it installed: pip install distributed") from error
     library: Any = distributed
     borrowed = isinstance(dask, library.Client)
     try:
