@@ -5,20 +5,22 @@ import contextlib
 import logging
 import secrets
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import grpc
 
-from gradmesh_agent import checkpoints
+from gradmesh_agent import checkpoints, crashes
 from gradmesh_agent.audit import audit
 from gradmesh_agent.consent import Consent
 from gradmesh_agent.context import AgentContext
 from gradmesh_agent.diagnosis import diagnose
 from gradmesh_agent.run import Run
+from gradmesh_agent.runs import SLOTS, Runs
 from gradmesh_agent.site import Site
-from gradmesh_agent.worker import Worker
 from gradmesh_core import VERSION
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_core.files import claimed_folder
@@ -36,7 +38,7 @@ FIRST_FRAME = 20.0  # seconds in which a caller must say which run it is for, an
 class Agent:
     """`listen` is None for a site that only dials out. `advertise` is the address that neighbours dial.
 
-    `operators` and `approve` are the site's say: see `Consent`.
+    `operators` and `approve` are the site's say: see `Consent`. `on_stuck` is as in `Runs`.
     """
 
     def __init__(
@@ -50,26 +52,26 @@ class Agent:
         *,
         operators: Collection[str] = (),
         approve: bool = False,
+        on_stuck: Callable[[], None] = lambda: None,
     ) -> None:
         self.orchestrator = orchestrator
         self.listen = listen
         self.advertise = advertise
-        self.run: Run | None = None
         self.joined = False  # whether the orchestrator has us on its list now
+        self.started = asyncio.Event()
         self._news = asyncio.Event()
-        self._new_run = asyncio.Event()
         consent = Consent(identity, site, state, operators, approve)
-        self.context = AgentContext(identity, site, state, consent, Worker(), self._news.set)
+        self.context = AgentContext(identity, site, state, consent, self._news.set)
+        self.runs = Runs(self.context, on_stuck)
         self._diagnosis: asyncio.Task[pb.Diagnosis] | None = None
         self._instance = secrets.token_hex(8)
-        self._past = pb.Report()  # the totals of earlier runs' links
 
     async def serve(self) -> None:
         """Serve job after job, until cancelled or refused for good."""
         channels.split_address(self.orchestrator)
         async with contextlib.AsyncExitStack() as stack:
             stack.enter_context(claimed_folder(self.context.state))
-            stack.callback(self.context.worker.close)
+            crashes.review(self.context.state)
             host = ""
             port = 0
             if self.listen is not None:
@@ -80,7 +82,8 @@ class Agent:
                 stack.push_async_callback(server.stop, None)
                 log.info("%s listens on port %d", self.context.identity.name, port)
                 host, port = self._advertised(self.listen, port)
-            stack.callback(self._replace_run, None)
+            stack.callback(self.runs.close)
+            self.started.set()
             await self._stay_joined(host, port)
 
     def _advertised(self, listen: str, port: int) -> tuple[str, int]:
@@ -94,15 +97,15 @@ class Agent:
         return host, port
 
     async def Exchange(self, requests: Any, call: Any) -> None:
-        """Take a link, but only from a neighbour that the current job names."""
+        """Take a link, but only from a neighbour that a job in hand names."""
         caller = await service.admit(call, "agent", self.context.revoked)
         try:
             async with asyncio.timeout(FIRST_FRAME):
                 # Left to the first write, this could be cancelled half done, and the call could never end.
                 await call.send_initial_metadata(())
                 frame = (await call.read()).frame
-                while not (run := self.run) or (run.job, run.epoch) != (frame.job, frame.epoch):
-                    await self._new_run.wait()  # the neighbour may have had its Prepare before ours
+                # The neighbour may have had its Prepare before ours.
+                run = await self.runs.wait_for(frame.job, frame.epoch)
         except Exception:
             return await call.abort(Code.FAILED_PRECONDITION, "this site is not in that run")
         if caller.name not in run.links or caller.serial in self.context.revoked:
@@ -148,13 +151,17 @@ class Agent:
         hello.approves = self.context.consent.approve
         with contextlib.suppress(NetworkError):  # a job will report a fault of the register
             hello.stored_jobs.extend(self.context.consent.register.waiting_jobs())
-        if self.run:
-            hello.job = self.run.job
-            hello.epoch = self.run.epoch
-            hello.started = self.run.start.done()
-        writer = asyncio.create_task(self._speak(call, hello))
+        hello.slots = SLOTS
+        for run in self.runs.by_job.values():
+            hello.runs.add(job=run.job, epoch=run.epoch, started=run.start.done())
+            hello.job = run.job
+            hello.epoch = run.epoch
+            hello.started = run.start.done()
+        admitted = asyncio.Event()
+        writer = asyncio.create_task(self._speak(call, hello, admitted))
         try:
             async for message in call:
+                admitted.set()
                 self._obey(message)
         except grpc.aio.AioRpcError as error:
             return error
@@ -163,52 +170,53 @@ class Agent:
             call.cancel()
         return None
 
-    async def _speak(self, call: Any, hello: pb.Hello) -> None:
-        run = None
-        told = 0
+    async def _speak(self, call: Any, hello: pb.Hello, admitted: asyncio.Event) -> None:
+        told: WeakKeyDictionary[Run, int] = WeakKeyDictionary()  # how much of what each run has said
         with contextlib.suppress(Exception):  # the reader learns why the stream ended
             await call.write(pb.JoinRequest(hello=hello))
+            await admitted.wait()  # a write that raced with a refusal would hide its cause
             while True:
                 self._news.clear()
-                while run is not self.run:
-                    ended = run
-                    run = self.run
-                    told = 0
-                    if ended:
-                        await call.write(pb.JoinRequest(report=self._past))
-                report = self.report()
-                while run and run.checks:
-                    report.checks.add(values=run.checks.popleft())
-                await call.write(pb.JoinRequest(report=report))
-                while run and told < len(run.said):
-                    await call.write(run.said[told])
-                    told += 1
-                for decision in self.context.consent.decisions():
-                    await call.write(pb.JoinRequest(decision=decision))
-                if (task := self._diagnosis) and task.done():
-                    self._diagnosis = None
-                    await call.write(pb.JoinRequest(diagnosis=task.result()))
+                for message in self._messages(told):
+                    await call.write(message)
+                links = sum(len(run.links) for run in self.runs.by_job.values())
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(0.5 if run and len(run.links) < 32 else 2.0):
+                    async with asyncio.timeout(0.5 if self.runs.by_job and links < 32 else 2.0):
                         await self._news.wait()
+
+    def _messages(self, told: WeakKeyDictionary[Run, int]) -> list[pb.JoinRequest]:
+        """All that is due. A run's report comes before its outcome, so that its totals are whole."""
+        messages = []
+        for report in self.runs.reports():
+            run = self.runs.by_job.get(report.job)
+            while run and run.progress.checks:
+                report.checks.add(values=run.progress.checks.popleft())
+            messages.append(pb.JoinRequest(report=report))
+            if run:
+                messages += run.said[told.get(run, 0) :]
+                told[run] = len(run.said)
+        messages += [pb.JoinRequest(decision=decision) for decision in self.context.consent.decisions()]
+        if (task := self._diagnosis) and task.done():
+            self._diagnosis = None
+            messages.append(pb.JoinRequest(diagnosis=task.result()))
+        return messages
 
     def _obey(self, message: pb.JoinResponse) -> None:
         context = self.context
-        run = self.run
         kind = message.WhichOneof("message")
         if kind == "welcome":
             try:
                 context.revoked |= context.identity.revoked(message.welcome.revocations)
             except NetworkError as error:
                 log.warning("from the orchestrator: %s", error)
-            if run:
-                run.shut_out_revoked()
+            for each in self.runs.by_job.values():
+                each.shut_out_revoked()
             if not self.joined:
                 log.info("%s joined the orchestrator at %s", context.identity.name, self.orchestrator)
             self.joined = True
         elif kind == "prepare" and service.JOB_ID.fullmatch(message.prepare.job):
             log.info("job %s, epoch %d: preparing", message.prepare.job, message.prepare.epoch)
-            self._replace_run(Run(context, message.prepare))
+            self.runs.prepare(message.prepare)
         elif kind == "ask" and service.JOB_ID.fullmatch(message.ask.job):
             context.consent.ask(message.ask, context.revoked)
             self._news.set()
@@ -218,69 +226,21 @@ class Agent:
             self._diagnosis = asyncio.create_task(diagnose(context, message.probe))
             self._diagnosis.add_done_callback(lambda _: self._news.set())
         elif kind == "start":
-            if (
-                run
-                and (run.job, run.epoch) == (message.start.job, message.start.epoch)
-                and not run.start.done()
-            ):
+            if (run := self.runs.find(message.start.job, message.start.epoch)) and not run.start.done():
                 run.start.set_result(message.start)
-        elif kind == "end" and service.JOB_ID.fullmatch((end := message.end).job):
-            if run and run.job == end.job:
-                self._replace_run(None)
-                log.info("job %s: %s", end.job, service.one_line(end.status))
-                with contextlib.suppress(NetworkError):
-                    audit(context.state, "ended", job=end.job, status=end.status)
-            if not end.resumable:
-                self._forget(end)
+        elif kind == "end" and service.JOB_ID.fullmatch(message.end.job):
+            self._end(message.end)
 
-    def _forget(self, end: pb.End) -> None:
-        context = self.context
-        try:
-            context.consent.end(end.job, end.status)
-        except NetworkError as error:  # its checkpoints stay, and so we are told of its end again
-            log.warning("job %s: %s", end.job, error)
-        else:  # on the worker's thread, and so after any checkpoint still being written
-            context.worker.later(checkpoints.forget, context.state, end.job)
-
-    def _replace_run(self, run: Run | None) -> None:
-        if self.run:
-            self._past = self.report()
-            self.run.stop()
-        self.run = run
-        self._new_run.set()
-        self._new_run.clear()
-        self._news.set()
-
-    def report(self) -> pb.Report:
-        """The agent's state now. It is read when asked for, so watching never slows a round."""
-        context = self.context
-        run = self.run
-        past = self._past
-        links = list(run.links.values()) if run else []
-        report = pb.Report(
-            rounds_total=context.rounds,
-            compute_seconds_total=context.worker.seconds,
-            wait_seconds_total=context.wait_seconds,
-            checkpoints_total=context.checkpoints,
-            sent_bytes_total=past.sent_bytes_total + sum(link.ledger.sent_bytes for link in links),
-            received_bytes_total=past.received_bytes_total
-            + sum(link.ledger.received_bytes for link in links),
-            reconnects_total=past.reconnects_total + sum(max(link.streams - 1, 0) for link in links),
-            rows=run.rows if run and run.rows else past.rows,
-        )
-        if run:
-            report.job = run.job
-            report.epoch = run.epoch
-            report.iteration = run.iteration
-        for link in links:
-            report.links.add(
-                neighbour=link.neighbour,
-                up=link.up.is_set(),
-                sent_bytes=link.ledger.sent_bytes,
-                received_bytes=link.ledger.received_bytes,
-                fault=link.fault,
-            )
-            if link.waiting_since is not None:
-                report.waiting_for = link.neighbour
-                report.waiting_seconds = time.monotonic() - link.waiting_since
-        return report
+    def _end(self, end: pb.End) -> None:
+        state = self.context.state
+        if end.job in self.runs.by_job or crashes.was_cut_short(state, end.job):
+            log.info("job %s: %s", end.job, service.one_line(end.status))
+            with contextlib.suppress(NetworkError):
+                audit(state, "ended", job=end.job, status=end.status)
+        if not end.resumable:
+            try:
+                self.context.consent.end(end.job, end.status)
+                return self.runs.end(end.job, partial(checkpoints.forget, state, end.job))
+            except NetworkError as error:  # its checkpoints stay, and so we are told of its end again
+                log.warning("job %s: %s", end.job, error)
+        return self.runs.end(end.job)

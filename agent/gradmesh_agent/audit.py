@@ -18,7 +18,11 @@ def audit(state: Path, event: str, **facts: Any) -> None:
     text = json.dumps(line).encode() + b"\n"
     path = state / AUDIT_LOG
     try:
-        with open(path, "ab", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with open(path, "a+b", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            if file.tell() > 0:
+                file.seek(-1, os.SEEK_END)
+                if file.read(1) != b"\n":  # a loss of power has cut the last line short
+                    text = b"\n" + text
             if (written := file.write(text)) < len(text):
                 file.truncate(file.tell() - written)  # half a line would spoil the next one too
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -22,6 +22,7 @@ from gradmesh_proto.service import JOB_ID
 log = logging.getLogger("gradmesh.agent")
 MAGIC = b"gradmesh checkpoint\n"
 VERSION = 2
+CHANGED = "its data or its rules have changed since the job began; restore them, or submit anew"
 KEPT = 3  # one that a neighbour has yet to write, one that is damaged, and one to go back to
 
 
@@ -40,6 +41,13 @@ def _as_site_fault() -> Iterator[None]:
         yield
     except InputError as error:
         raise NetworkError(f"no checkpoint can be kept: {error}; make room") from error
+
+
+def _remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise NetworkError(f"cannot remove {path}: {error.strerror}; remove it by hand") from error
 
 
 class CheckpointTimer:
@@ -68,18 +76,24 @@ class CheckpointTimer:
 
 
 class Checkpoints:
-    def __init__(self, state: Path, job: str, fingerprint: str) -> None:
-        """`fingerprint` is of the job and the site's data. It never leaves the site."""
+    def __init__(
+        self, state: Path, job: str, fingerprint: str, vouch: Callable[[bool], None] = lambda known: None
+    ) -> None:
+        """`fingerprint` is of the job and the site's data. It never leaves the site.
+
+        `vouch` is told whether the site's own files know this data as the job's, and may refuse the data.
+        """
         self.folder = state / "jobs" / job
         self.fingerprint = fingerprint
         with _as_site_fault():
             private_folder(self.folder.parent)
             private_folder(self.folder)
         for draft in self.folder.glob(".*.tmp"):
-            draft.unlink()
+            _remove(draft)
         # Written before the first round, so that changed data is caught even with no checkpoint yet.
-        if self._read(first := self.folder / "start") is None:
-            self.sound()  # if it was only damaged, the checkpoints still know the data
+        has_start = self._read(first := self.folder / "start") is not None
+        vouch(has_start or bool(self.sound()))  # if it is only damaged, the checkpoints still know the data
+        if not has_start:
             self._write(first, {})
 
     def sound(self) -> list[int]:
@@ -90,20 +104,24 @@ class Checkpoints:
         """That checkpoint's state and seconds of training. Later ones belong to an abandoned run."""
         for k in self._iterations():
             if iteration is None or k > iteration:
-                self._path(k).unlink()
+                _remove(self._path(k))
         if iteration is None:
             return None, 0.0
         record = self._read(self._path(iteration))
         if record is None:
             raise NetworkError(f"its checkpoint of iteration {iteration:,} is gone")
-        state = record["state"]
-        # Version 1 kept a State, which the job converts once it has its plan.
-        return state if isinstance(state, State) else as_record(state, Checkpoint), record["seconds"]
+        try:
+            state = record["state"]
+            # Version 1 kept a State, which the job converts once it has its plan.
+            return state if isinstance(state, State) else as_record(state, Checkpoint), record["seconds"]
+        except (KeyError, ValueError) as error:
+            cause = f"{self._path(iteration)} is no checkpoint that this gradmesh can use"
+            raise NetworkError(f"{cause}; delete it, and the job goes on from the one before") from error
 
     def save(self, iteration: int, state: Checkpoint, seconds: float) -> None:
         self._write(self._path(iteration), {"state": state, "seconds": seconds})
         for k in self._iterations()[:-KEPT]:
-            self._path(k).unlink()
+            _remove(self._path(k))
 
     def _path(self, iteration: int) -> Path:
         return self.folder / f"{iteration}.checkpoint"
@@ -136,7 +154,5 @@ class Checkpoints:
             raise NetworkError(f"{path} is from a newer gradmesh; upgrade this site")
         record: dict[str, Any] = codec.unpack(data[len(MAGIC) + 1 : -32])
         if record["fingerprint"] != self.fingerprint:
-            raise InputError(
-                "its data or its rules have changed since the job began; restore them, or submit anew"
-            )
+            raise InputError(CHANGED)
         return record

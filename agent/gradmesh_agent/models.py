@@ -1,7 +1,9 @@
 """The networks that a site helped to train, from which a later job may start. Each is a file of NumPy's."""
 
+import logging
+from io import BytesIO
 from pathlib import Path
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic, private_folder
 from gradmesh_core.jobs.options import DIGEST
 
+log = logging.getLogger("gradmesh.agent")
 VERSION = 1
+FIELDS = ("version", "numbers")
 KEPT = 20
 
 
@@ -20,12 +24,18 @@ class StoredModels:
 
     def get(self, name: str, /) -> Array | None:
         """None if it is absent, or damaged."""
+        path = self._path(name)
         try:
-            with np.load(self._path(name)) as file:
-                numbers: Array = file["numbers"]
-                return numbers if file["version"] <= VERSION else None
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+            with ZipFile(path) as archive:  # NumPy alone may stop short of a member's end, and so of its CRC
+                version, numbers = (np.load(BytesIO(archive.read(f"{key}.npy"))) for key in FIELDS)
+        except FileNotFoundError:
             return None
+        except MemoryError:
+            raise
+        except Exception:  # a spoilt header can name any decompressor, and each has its own errors
+            log.warning("%s is damaged, and will not be used", path)
+            return None
+        return numbers if version <= VERSION else None
 
     def __setitem__(self, name: str, numbers: Array, /) -> None:
         private_folder(self._folder)

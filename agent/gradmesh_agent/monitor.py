@@ -16,7 +16,7 @@ async def serve(agent: Agent, address: str, token: str | None, tls: ssl.SSLConte
     identity = agent.context.identity
     state = private_folder(agent.context.state)
     metrics = Metrics(
-        lambda: site_series([Reading(identity.name, agent.joined, agent.report(), identity.expires)])
+        lambda: site_series([Reading(identity.name, agent.joined, agent.runs.reports()[0], identity.expires)])
     )
     async with http.serving(address, token, state, metrics.page, lambda: agent.joined, tls) as port:
         log.info("metrics: %smetrics", access.front_page(address, port, secure=tls is not None))

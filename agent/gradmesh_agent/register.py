@@ -11,18 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradmesh_agent.audit import audit
-from gradmesh_agent.database import transaction
+from gradmesh_agent.database import Database
 from gradmesh_core.errors import InputError
 
 FILE = "register.sqlite"
-VERSION = 1
-SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS jobs (job TEXT PRIMARY KEY, state TEXT NOT NULL, reason TEXT, request TEXT);
-CREATE INDEX IF NOT EXISTS by_state ON jobs (state);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+DATABASE = Database(
+    FILE,
+    "CREATE TABLE jobs (job TEXT NOT NULL, state TEXT NOT NULL, reason TEXT, request TEXT)",
+    sealed=("SELECT * FROM jobs NOT INDEXED ORDER BY rowid",),
+    remedy="restore it, or delete it to forget which jobs this site has approved, denied or ended",
+)
 # A job's states. One that is only `admitted` was taken by a site that asked for no approval.
 ADMITTED = "admitted"
 WAITING = "waiting"
@@ -52,27 +50,28 @@ class Register:
         self.path = state / FILE
 
     def entry(self, job: str) -> Entry | None:
-        rows = self._read("SELECT state, reason, request FROM jobs WHERE job = ?", job)
+        rows = self._read("SELECT state, reason, request FROM jobs NOT INDEXED WHERE job = ?", job)
         return next((Entry(state, reason, _request(text)) for state, reason, text in rows), None)
 
     def waiting(self) -> dict[str, Request]:
         """By job, oldest first."""
-        rows = self._read("SELECT job, request FROM jobs WHERE state = ? ORDER BY rowid", WAITING)
+        rows = self._read("SELECT job, request FROM jobs NOT INDEXED WHERE state = ? ORDER BY rowid", WAITING)
         return {job: Request(**json.loads(text)) for job, text in rows}
 
     def waiting_jobs(self) -> list[str]:
-        return [job for (job,) in self._read("SELECT job FROM jobs WHERE state = ?", WAITING)]
+        return [job for (job,) in self._read("SELECT job FROM jobs NOT INDEXED WHERE state = ?", WAITING)]
 
     def put(self, job: str, state: str, request: Request | None) -> None:
         text = request and json.dumps(request._asdict())
         with self._transaction() as database:
-            database.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, '', ?)", (job, state, text))
+            database.execute("DELETE FROM jobs NOT INDEXED WHERE job = ?", [job])
+            database.execute("INSERT INTO jobs VALUES (?, ?, '', ?)", (job, state, text))
 
     def decide(self, job: str, state: str, reason: str, by: str) -> None:
         """Approve or deny a waiting job. The decision counts only if it reaches the audit log."""
         with self._transaction() as database:
             changed = database.execute(
-                "UPDATE jobs SET state = ?, reason = ? WHERE job = ? AND state = ?",
+                "UPDATE jobs NOT INDEXED SET state = ?, reason = ? WHERE job = ? AND state = ?",
                 (state, reason, job, WAITING),
             )
             if not changed.rowcount:
@@ -88,7 +87,7 @@ class Register:
             return database.execute(query, [value]).fetchall()
 
     def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
-        return transaction(self.path, SCHEMA, VERSION)
+        return DATABASE.transaction(self.state)
 
 
 def _request(text: str | None) -> Request | None:

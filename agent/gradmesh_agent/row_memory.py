@@ -6,29 +6,31 @@ import secrets
 import sqlite3
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gradmesh_agent.database import transaction
+from gradmesh_agent.database import Database
 from gradmesh_core.arrays import Array
 from gradmesh_core.disclosure.differencing import RowSet
 
 FILE = "rows.sqlite"
-VERSION = 1
 # Past either of these, the oldest sets are forgotten.
 MAX_SETS = 1_000
 MAX_BYTES = 256 << 20
 
-SCHEMA = f"""
-    BEGIN;
+DATABASE = Database(
+    FILE,
+    """
     CREATE TABLE secret (value TEXT NOT NULL);
     CREATE TABLE sets (
         job TEXT NOT NULL, number INTEGER NOT NULL, sites TEXT NOT NULL, checksum BLOB NOT NULL,
-        fingerprints BLOB NOT NULL, UNIQUE (job, number)
+        fingerprints BLOB NOT NULL
     );
-    PRAGMA user_version = {VERSION};
-    COMMIT;
-"""
+    """,
+    sealed=("SELECT * FROM secret", "SELECT rowid, job, number, sites, checksum FROM sets NOT INDEXED"),
+    remedy="restore it, or delete it to forget which rows earlier jobs used",
+)
 
 
 class StoredRows:
@@ -36,7 +38,7 @@ class StoredRows:
 
     def __init__(self, state: Path, job: str, sites: list[str], predates_rules: bool = False) -> None:
         self.predates_rules = predates_rules
-        self._path = state / FILE
+        self._state = state
         self._job = job
         self._sites = json.dumps(sorted(sites))
         self._remembered = 0
@@ -52,28 +54,31 @@ class StoredRows:
     def earlier(self) -> list[RowSet]:
         with self._database() as database:
             names = database.execute(
-                "SELECT job, number FROM sets WHERE sites = ? "
-                "AND rowid < coalesce((SELECT min(rowid) FROM sets WHERE job = ?), 1 << 62)",
+                "SELECT job, number FROM sets NOT INDEXED WHERE sites = ? "
+                "AND rowid < coalesce((SELECT min(rowid) FROM sets NOT INDEXED WHERE job = ?), 1 << 62)",
                 (self._sites, self._job),
             ).fetchall()
         return [RowSet(*name) for name in names]
 
     def rows(self, name: RowSet) -> Array:
-        with self._database() as database:
-            checksum, data = database.execute(
-                "SELECT checksum, fingerprints FROM sets WHERE job = ? AND number = ?",
-                (name.job, name.number),
-            ).fetchone()
-            if hashlib.sha256(data).digest() != checksum:
-                raise sqlite3.DatabaseError("a record is damaged")
+        with DATABASE.transaction(self._state, check_seal=False) as database:
+            checksum, data = _find(database, name, "checksum, fingerprints") or (None, None)
+            if not isinstance(data, bytes) or hashlib.sha256(data).digest() != checksum:
+                raise sqlite3.DatabaseError("a set's checksum is wrong")
         return np.frombuffer(data, "<u8")
 
     def remember(self, rows: Array) -> None:
         data = np.sort(rows).astype("<u8").tobytes()
-        record = self._job, self._remembered, self._sites, hashlib.sha256(data).digest(), data
+        name = RowSet(self._job, self._remembered)
+        checksum = hashlib.sha256(data).digest()
         self._remembered += 1
         with self._database() as database:
-            database.execute("INSERT OR IGNORE INTO sets VALUES (?, ?, ?, ?, ?)", record)
+            while (known := _find(database, name, "checksum")) and known != (checksum,):
+                # A site that lost its secret has made the job start again, on other rows. Both count.
+                name = RowSet(name.job, name.number + 1)
+            if not known:
+                record = name.job, name.number, self._sites, checksum, data
+                database.execute("INSERT INTO sets VALUES (?, ?, ?, ?, ?)", record)
             database.execute(
                 """DELETE FROM sets WHERE job != ? AND rowid IN (
                     SELECT id FROM (
@@ -87,5 +92,10 @@ class StoredRows:
 
     def _database(self) -> AbstractContextManager[sqlite3.Connection]:
         """A site that cannot keep this record runs no job."""
-        remedy = "; make room or restore it, or delete it to forget which rows earlier jobs used"
-        return transaction(self._path, SCHEMA, VERSION, remedy)
+        return DATABASE.transaction(self._state)
+
+
+def _find(database: sqlite3.Connection, name: RowSet, columns: str) -> tuple[Any, ...] | None:
+    query = f"SELECT {columns} FROM sets NOT INDEXED WHERE job = ? AND number = ?"
+    found: tuple[Any, ...] | None = database.execute(query, (name.job, name.number)).fetchone()
+    return found

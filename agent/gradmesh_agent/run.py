@@ -5,29 +5,32 @@ import contextlib
 import json
 import logging
 import time
-from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gradmesh_agent import commitment, crashes
 from gradmesh_agent.audit import audit
 from gradmesh_agent.checkpoints import Checkpoints, CheckpointTimer
 from gradmesh_agent.context import AgentContext
+from gradmesh_agent.driver import Driver, Progress
 from gradmesh_agent.exchange import Exchange
 from gradmesh_agent.link import Link
 from gradmesh_agent.masks import Masker
 from gradmesh_agent.models import StoredModels
+from gradmesh_agent.place import read_place
 from gradmesh_agent.row_memory import StoredRows
+from gradmesh_agent.worker import Worker
 from gradmesh_core.data.table import Table
-from gradmesh_core.errors import GradmeshError, NetworkError, at_site
-from gradmesh_core.graphs.mesh import Mesh, Place
+from gradmesh_core.errors import GradmeshError, InputError, NetworkError, at_site, out_of_memory
+from gradmesh_core.graphs.mesh import Mesh
 from gradmesh_core.jobs import kinds
 from gradmesh_core.jobs.any_result import AnyResult
 from gradmesh_core.jobs.gossip_needs import check_gossip
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.protocol.records import as_record
-from gradmesh_core.protocol.requests import AllReduce, Check, Done, Mix, Routine, SparseMix, Sum, advance
 from gradmesh_proto import codec
 from gradmesh_proto.security.identity import Principal, principal
 from gradmesh_proto.service import one_line, pack_message
@@ -38,20 +41,25 @@ SMALL_TABLE = 200_000  # cells; a linear model of no more is quick enough to com
 
 
 class Run:
-    def __init__(self, context: AgentContext, prepare: pb.Prepare) -> None:
+    def __init__(
+        self, context: AgentContext, worker: Worker, prepare: pb.Prepare, after: Sequence[asyncio.Event] = ()
+    ) -> None:
+        """It begins its work `after` the jobs that have ended have let go."""
         self.context = context
+        self.worker = worker
         self.job = prepare.job
         self.epoch = prepare.epoch
         self.links: dict[str, Link] = {}
-        self.rows = self.iteration = 0
-        self.checks: deque[dict[str, float]] = deque(maxlen=500)  # the root's, until they are reported
+        self.rows = 0
+        self.progress = Progress()
+        self._computed_before = worker.seconds
         self.said: list[pb.JoinRequest] = []  # a Ready, then an Outcome; a new control stream repeats them
         self.start: asyncio.Future[pb.Start] = asyncio.get_running_loop().create_future()
         self._tasks: list[asyncio.Task[None]] = []
         self._partners: list[Principal] = []  # the operator who signed, and those with whom it shares masks
         try:
             self._plan(prepare)
-            self._spawn(self._run(prepare))
+            self._spawn(self._run(prepare, after))
         except Exception as error:
             self._fail(error)
 
@@ -65,11 +73,49 @@ class Run:
         """End the job if a partner is revoked: the orchestrator may have lost sight of that site."""
         for partner in self._partners:
             if partner.serial in self.context.revoked:
-                self.stop()
-                self.links = {}
-                self._partners = []
-                return self._fail(NetworkError(f"the certificate of {partner.name} is revoked"))
+                return self.refuse(NetworkError(f"the certificate of {partner.name} is revoked"))
         return None
+
+    def refuse(self, error: GradmeshError) -> None:
+        self.stop()
+        self.links = {}
+        self._partners = []
+        self._fail(error)
+
+    def add_totals(self, totals: pb.Report) -> None:
+        totals.rounds_total += self.progress.rounds
+        totals.compute_seconds_total += self.worker.seconds - self._computed_before
+        totals.wait_seconds_total += self.progress.wait_seconds
+        totals.checkpoints_total += self.progress.checkpoints
+        totals.rows = self.rows or totals.rows
+        for link in self.links.values():
+            totals.sent_bytes_total += link.ledger.sent_bytes
+            totals.received_bytes_total += link.ledger.received_bytes
+            totals.reconnects_total += max(link.streams - 1, 0)
+
+    def report(self, totals: pb.Report) -> pb.Report:
+        """The process's totals, and this run's state."""
+        report = pb.Report()
+        report.CopyFrom(totals)
+        report.job = self.job
+        report.epoch = self.epoch
+        report.iteration = self.progress.iteration
+        report.rows = self.rows or totals.rows
+        report.run_rounds = self.progress.rounds
+        report.run_compute_seconds = self.worker.seconds - self._computed_before
+        report.run_wait_seconds = self.progress.wait_seconds
+        for link in self.links.values():
+            report.links.add(
+                neighbour=link.neighbour,
+                up=link.up.is_set(),
+                sent_bytes=link.ledger.sent_bytes,
+                received_bytes=link.ledger.received_bytes,
+                fault=link.fault,
+            )
+            if link.waiting_since is not None:
+                report.waiting_for = link.neighbour
+                report.waiting_seconds = time.monotonic() - link.waiting_since
+        return report
 
     def _plan(self, prepare: pb.Prepare) -> None:
         """Check the job against the site's rules, and start to open its links."""
@@ -77,7 +123,7 @@ class Run:
         name = self.context.identity.name
         turns = codec.unpack(prepare.turns) if prepare.turns else None
         self.mesh = as_record(json.loads(prepare.mesh) | {"turns": turns}, Mesh)
-        self.place = _read_place(prepare.place, self.mesh, name)
+        self.place = read_place(prepare.place, self.mesh, name)
         with at_site(name):
             self._partners = context.consent.admit(prepare, self.mesh.names, context.revoked)
             self.spec = Spec.of(json.loads(prepare.spec))
@@ -99,125 +145,91 @@ class Run:
         self._tasks.append(asyncio.create_task(work))
         self._tasks[-1].add_done_callback(done)
 
-    async def _run(self, prepare: pb.Prepare) -> None:
+    async def _run(self, prepare: pb.Prepare, after: Sequence[asyncio.Event]) -> None:
         np.seterr(all="ignore")  # for this task alone; the checks deal with numbers that overflow
+        for finished in after:
+            await finished.wait()
         result = await self._train(prepare)
         if self.place.parent is None:
-            packed = await self.context.worker.run_blocking(codec.pack, result.to_record())
+            packed = await self.worker.run_blocking(codec.pack, result.to_record())
             for number, (piece, more) in enumerate(codec.pieces(packed)):
                 self._conclude(offset=number * codec.PIECE, result=piece, more=more)
 
     async def _train(self, prepare: pb.Prepare) -> AnyResult:
         context = self.context
+        worker = self.worker
         name = self.context.identity.name
+        names = self.mesh.names
         policy = context.site.policy
         # The rules came with signatures, and an unsigned job is admitted only if it began before those.
-        predates_rules = not prepare.signed.signature
-        memory = StoredRows(context.state, self.job, self.mesh.names, predates_rules)
-        terms = json.dumps([json.loads(prepare.spec), self.mesh.names, policy.min_count], sort_keys=True)
+        memory = StoredRows(context.state, self.job, names, predates_rules=not prepare.signed.signature)
         sites: dict[str, Any] = {}  # the only reference to the table, which set-up lets go
         with at_site(name):
-            sites[name], digest = await context.worker.run_blocking(
-                context.site.open_with_fingerprint, self.spec, terms
-            )
-            checkpoints = await context.worker.run_blocking(Checkpoints, context.state, self.job, digest)
-            sound = await context.worker.run_blocking(checkpoints.sound)
-            secret = await context.worker.run_blocking(memory.secret) if policy.standing else 0
+            sites[name], checkpoints, promise = await worker.run_blocking(self._open, prepare)
+            sound = await worker.run_blocking(checkpoints.sound)
+            secret = await worker.run_blocking(memory.secret) if policy.standing else 0
         self.rows = int(getattr(sites[name], "rows", 0) or 0)
-        names = self.mesh.names
         masker = Masker(context.identity, self.job, self.epoch, names, self.place.mask_partners(names))
         offer = pb.MaskOffer(key=masker.offer[0], certificate=masker.offer[1], signature=masker.offer[2])
-        self._say(
-            ready=pb.Ready(job=self.job, epoch=self.epoch, checkpoints=sound, offer=offer, rows=self.rows)
-        )
+        ready = {"checkpoints": sound, "offer": offer, "rows": self.rows, "commitment": promise}
+        self._say(ready={"job": self.job, "epoch": self.epoch, **ready})
 
         start = await asyncio.shield(self.start)
-        masker.accept([(o.key, o.certificate, o.signature) for o in start.offers], context.revoked)
-        self._partners += [principal(offer.certificate) for offer in start.offers]
-        with at_site(name):
-            iteration = start.checkpoint if start.HasField("checkpoint") else None
-            saved, seconds = await context.worker.run_blocking(checkpoints.go_back_to, iteration)
-        for link in self.links.values():
-            await link.opened.wait()
-        if _is_small(sites[name], self.spec):
-            context.worker.expect_quick()
-        else:
-            context.worker.expect_slow(40)  # set-up's quick steps say nothing of the first gradient
-        timer = CheckpointTimer(self.spec.checkpoint_every, seconds)
-        links = {j: self.links[self.mesh.names[j]] for j in self.place.neighbours}
-        exchange = Exchange(self.mesh, self.place, links, masker, context.worker, timer.is_due)
-        methods = context.site.methods
-        routine = kinds.run(
-            self.spec,
-            self.mesh,
-            sites,
-            methods=methods,
-            models=StoredModels(context.state),
-            policy=policy,
-            secret=secret,
-            memories=[memory] if policy.standing else [],
-            saved=saved,
-        )
-        del saved  # its arrays are freed as the run replaces them
-        result = await self._drive(routine, exchange, checkpoints, timer)
+        iteration = start.checkpoint if start.HasField("checkpoint") else None
+        async with contextlib.AsyncExitStack() as set_up:
+            if policy.standing and self.spec.objective is None and iteration is None:
+                await set_up.enter_async_context(context.turn_to_set_up(names))
+            masker.accept([(o.key, o.certificate, o.signature) for o in start.offers], context.revoked)
+            self._partners += [principal(offer.certificate) for offer in start.offers]
+            with at_site(name):
+                saved, seconds = await worker.run_blocking(checkpoints.go_back_to, iteration)
+            for link in self.links.values():
+                await link.opened.wait()
+            if _is_small(sites[name], self.spec):
+                worker.expect_quick()
+            else:
+                worker.expect_slow(40)  # set-up's quick steps say nothing of the first gradient
+            timer = CheckpointTimer(self.spec.checkpoint_every, seconds)
+            links = {j: self.links[names[j]] for j in self.place.neighbours}
+            exchange = Exchange(self.mesh, self.place, links, masker, worker, timer.is_due)
+            routine = kinds.run(
+                self.spec,
+                self.mesh,
+                sites,
+                methods=context.site.methods,
+                models=StoredModels(context.state),
+                policy=policy,
+                secret=secret,
+                memories=[memory] if policy.standing else [],
+                saved=saved,
+            )
+            del saved  # its arrays are freed as the run replaces them
+            driver = Driver(self.mesh, self.place, exchange, worker, checkpoints, timer, self.progress)
+            result = await driver.drive(routine, end_set_up=set_up.aclose)
         return result.stamped(timer.seconds(), time.time(), self.job)
 
-    async def _drive(
-        self,
-        routine: Routine[AnyResult],
-        exchange: Exchange,
-        checkpoints: Checkpoints,
-        timer: CheckpointTimer,
-    ) -> AnyResult:
-        """Answer the job's requests until it ends."""
-        context = self.context
-        worker = context.worker
-        answer = None
-        while not isinstance(request := await worker.run(advance, routine, answer), Done):
-            began = time.perf_counter()
-            computed = worker.seconds
-            if isinstance(request, Mix):
-                answer = await exchange.mix(request)
-                context.rounds += 1
-            elif isinstance(request, SparseMix):
-                answer = await exchange.sparse_mix(request)
-                context.rounds += 1
-            elif isinstance(request, AllReduce):
-                answer = await exchange.all_reduce(request.integers)
-                context.rounds += 2 * self.mesh.height
-            elif isinstance(request, Check):
-                answer = None
-                await self._after_check(request, exchange, checkpoints, timer)
-                continue
-            else:
-                answer = await (
-                    exchange.sum(request) if isinstance(request, Sum) else exchange.gather(request)
-                )
-                context.rounds += 2 * self.mesh.height
-            del request
-            context.wait_seconds += time.perf_counter() - began - (worker.seconds - computed)
-        return request.value
-
-    async def _after_check(
-        self, check: Check, exchange: Exchange, checkpoints: Checkpoints, timer: CheckpointTimer
-    ) -> None:
-        self.iteration = check.iteration
-        if self.place.parent is None:
-            self.checks.append(check.measures)
-        if exchange.checkpoint_due and not check.final:
-            with at_site(self.context.identity.name), timer.saving():
-                saved = check.iteration, check.checkpoint, timer.seconds()
-                await self.context.worker.run_blocking(checkpoints.save, *saved)
-            self.context.checkpoints += 1
-            exchange.checkpoint_due = False
-        await asyncio.sleep(0)  # a site with no one to wait for must still serve its control stream
+    def _open(self, prepare: pb.Prepare) -> tuple[Any, Checkpoints, bytes]:
+        """The site's data, which must be what the job began on; its checkpoints; and a commitment to it."""
+        site = self.context.site
+        state = self.context.state
+        has_plug_in = self.spec.objective in site.objectives or self.spec.algorithm in site.methods
+        crashes.take_up(state, self.job, has_plug_in)
+        terms = json.dumps([json.loads(prepare.spec), self.mesh.names, site.policy.min_count], sort_keys=True)
+        data, fingerprint = site.open_with_fingerprint(self.spec, terms)
+        promise = commitment.commit(self.context.identity, self.job, fingerprint)
+        vouch = partial(commitment.check, prepare.commitment, promise)
+        return data, Checkpoints(state, self.job, fingerprint, vouch), promise
 
     def _fail(self, error: BaseException) -> None:
         """Only our own messages leave the site. Any other exception's text may quote a cell."""
         name = self.context.identity.name
-        if not isinstance(error, GradmeshError):
+        lacks_memory = any(isinstance(cause, MemoryError) for cause in (error, error.__cause__))
+        if lacks_memory:
+            error = InputError(f"site {name}: " + out_of_memory().message, repr(error.__cause__ or error))
+        elif not isinstance(error, GradmeshError):
             log.error("job %s: unexpected error", self.job, exc_info=error)
             error = GradmeshError(f"site {name}: unexpected {type(error).__name__}; see its log", repr(error))
+        assert isinstance(error, GradmeshError)
         cause = one_line(str(error))
         log.error("job %s: %s%s", self.job, cause, f" ({one_line(error.private)})" if error.private else "")
         with contextlib.suppress(NetworkError):
@@ -228,7 +240,8 @@ class Run:
             error=cause,
             error_parts=pack_message(error.message),
             exit_code=error.exit_code,
-            resumable=resumable,
+            resumable=resumable or (lacks_memory and (self.epoch > 1 or self.progress.checkpoints > 0)),
+            out_of_memory=lacks_memory,
         )
 
     def _conclude(self, **fields: Any) -> None:
@@ -237,34 +250,6 @@ class Run:
     def _say(self, **message: Any) -> None:
         self.said.append(pb.JoinRequest(**message))
         self.context.notify()
-
-
-def _read_place(text: str, mesh: Mesh, name: str) -> Place:
-    """A wrong outlet would leave a neighbour waiting, or give it masks that do not cancel."""
-    fault = NetworkError(f"site {name} was given an impossible place in the graph; check the orchestrator")
-    try:
-        place = as_record(json.loads(text), Place)
-    except ValueError:
-        raise fault from None
-    others = set(range(mesh.n)) - {place.index}
-
-    def are_others(nodes: list[int]) -> bool:
-        return len(others.intersection(nodes)) == len(nodes)
-
-    if not (
-        0 <= place.index < mesh.n
-        and are_others(place.senders)
-        and are_others(place.listeners)
-        and (not mesh.symmetric or sorted(place.listeners) == place.neighbours)
-        and all(are_others(outlet.partners) for outlet in place.outlets)
-        and sorted(place.weights) == ([] if mesh.changes else sorted(mesh.matrices))
-        and all(len(given) == len(place.outlets) for _, given in place.weights.values())
-        and all(np.isfinite([own, *given]).all() for own, given in place.weights.values())
-    ):
-        raise fault
-    if mesh.names[place.index] != name:
-        raise NetworkError(f"site {name} was given another site's place")
-    return place
 
 
 def _is_small(data: Any, spec: Spec) -> bool:

@@ -15,7 +15,7 @@ STREAK = 6  # quick calls in a row that earn a place on the loop: more than one 
 
 
 class Worker:
-    """One thread, so an abandoned run has always finished its last call before the next run's first."""
+    """One job's thread, so an abandoned epoch has finished its last call before the next epoch's first."""
 
     def __init__(self) -> None:
         self.seconds = 0.0  # spent computing, in all
@@ -39,10 +39,6 @@ class Worker:
     async def run_blocking(self, function: Callable[..., T], *arguments: Any) -> T:
         """For reading and writing files, which may block however small they are."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
-
-    def later(self, function: Callable[..., object], *arguments: Any) -> None:
-        """Do this after whatever the thread is doing, with no one waiting for it."""
-        self._thread.submit(function, *arguments)
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)

@@ -90,8 +90,10 @@ def drive(routine: Routine[T], network: Network | Matrix, watch: OnCheck | None 
             answer = request.integers.sum(axis=0, dtype=request.integers.dtype)
         elif isinstance(request, Gather):
             answer = request.then(request.items)
-        else:
+        elif isinstance(request, Check):
             answer = watch and watch(request)
+        else:  # an interlude
+            answer = None
     return request.value
 
 

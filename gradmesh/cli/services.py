@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from gradmesh_core.jobs.options import number, several, text
 
 if TYPE_CHECKING:
     import ssl
+
+    from gradmesh_agent.supervision.lifeline import Lifeline
 
 
 def register(commands: Commands) -> None:
@@ -139,20 +142,36 @@ def _agent(args: argparse.Namespace) -> None:
     It dials the orchestrator, and keeps one stream to each neighbour of the job in hand.
     Each option also comes from the variable in brackets.
     """
+    from gradmesh_agent.supervision.lifeline import FIRST, ROLE, Lifeline
+
+    if bool(args.listen) == args.dial_only or (args.dial_only and args.advertise):
+        raise InputError("give either --listen H:P, or --dial-only for a site that accepts no connections")
+    if args.operators == ():  # as from an unset shell variable, which must not admit everyone
+        raise InputError("--operators names no one; give a name, or leave it out to admit any operator")
+    if role := os.environ.pop(ROLE, None):
+        lifeline = Lifeline()
+        with lifeline.announcing_errors():
+            _supervised_agent(args, lifeline, try_data=role == FIRST)
+    else:
+        from gradmesh_agent.supervision.parent import Supervisor
+
+        _start_logging()
+        sys.exit(Supervisor(sys.orig_argv[1:], args.identity, args.orchestrator, args.state).run())
+
+
+def _supervised_agent(args: argparse.Namespace, lifeline: "Lifeline", try_data: bool) -> None:
+    """A replacement does not try its data, as that may be what held or ended the last process."""
     # Before NumPy or a plug-in's library loads, so that no idle thread or its buffers ever exist.
     os.environ.update(dict.fromkeys(BLAS_THREADS, str(args.threads)))
     from gradmesh.inputs.plugins import load_plugins
     from gradmesh_agent.agent import Agent
     from gradmesh_agent.queries.source import source_of
     from gradmesh_agent.site import Site
+    from gradmesh_agent.supervision.lifeline import STUCK
     from gradmesh_core.jobs.policy import Policy
     from gradmesh_core.jobs.spec import Spec
     from gradmesh_proto.security.identity import Identity
 
-    if bool(args.listen) == args.dial_only or (args.dial_only and args.advertise):
-        raise InputError("give either --listen H:P, or --dial-only for a site that accepts no connections")
-    if args.operators == ():  # as from an unset shell variable, which must not admit everyone
-        raise InputError("--operators names no one; give a name, or leave it out to admit any operator")
     tls = _tls(args)
     objectives, methods = load_plugins(args.plugin)
     if not args.data and not objectives:
@@ -163,7 +182,7 @@ def _agent(args: argparse.Namespace) -> None:
     identity = Identity.load(args.identity, "agent")
     policy = Policy(args.min_count, args.min_sites, args.masked_only, args.parameters_per_row, standing=True)
     site = Site(lambda: source, policy, args.columns, objectives, methods)
-    if not objectives:  # a plug-in's data may be anything
+    if try_data and not objectives:  # a plug-in's data may be anything
         with at_site(identity.name):
             site.open(Spec())  # a fault in the file or the query is found now, and not by the first job
     agent = Agent(
@@ -175,23 +194,31 @@ def _agent(args: argparse.Namespace) -> None:
         args.advertise,
         operators=args.operators or (),
         approve=args.approve,
+        on_stuck=lambda: lifeline.say(STUCK),
     )
     if args.http:
         from gradmesh_agent import monitor
 
-        _serve(monitor.serve(agent, args.http, _token(args), tls))
+        service = monitor.serve(agent, args.http, _token(args), tls)
     else:
-        _serve(agent.serve())
+        service = agent.serve()
+    _serve(lifeline.attend(service, agent.started))
 
 
 def _serve(service: Coroutine[Any, Any, None]) -> None:
-    import logging
-
+    from gradmesh_core.files import allow_many_open_files
     from gradmesh_proto import channels
     from gradmesh_proto.service import run_until_stopped
 
     channels.quiet()
     channels.use_batch_scheduling()
+    allow_many_open_files()
+    _start_logging()
+    run_until_stopped(service)
+
+
+def _start_logging() -> None:
+    import logging
+
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("gradmesh").setLevel(logging.INFO)
-    run_until_stopped(service)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from gradmesh.present.consent import in_words, job_text
-from gradmesh_agent import register
+from gradmesh_agent import database, register
 from gradmesh_agent.consent import JOB_DAYS, Consent
 from gradmesh_agent.site import Site
 from gradmesh_core.errors import InputError, NetworkError
@@ -207,14 +207,14 @@ def test_no_one_is_asked_about_a_job_that_the_rules_refuse(tmp_path):
     assert "--min-sites" in decision.error and not site.register.waiting()
 
 
-@pytest.mark.parametrize("version", range(1, register.VERSION + 1))
+@pytest.mark.parametrize("version", range(1, database.VERSION + 1))
 def test_an_earlier_register_opens_and_a_newer_one_is_refused(tmp_path, version):
     stored = Path(__file__).parents[1] / "stored" / f"register-{version}.sqlite"
     shutil.copy(stored, tmp_path / register.FILE)
     jobs = register.Register(tmp_path)
     assert jobs.waiting()["job"].operator == "alice" and jobs.entry("old").state == register.ENDED
-    with closing(sqlite3.connect(jobs.path)) as database:
-        database.execute(f"PRAGMA user_version = {register.VERSION + 1}")
+    with closing(sqlite3.connect(jobs.path)) as file:
+        file.execute(f"PRAGMA user_version = {database.VERSION + 1}")
     with pytest.raises(NetworkError, match="newer gradmesh"):
         jobs.entry("job")
 

@@ -258,7 +258,7 @@ def test_anything_that_an_orchestrator_says_leaves_an_agent_serving(rig, tmp_pat
         for field in control_pb2.JoinResponse.DESCRIPTOR.fields
     ]
 
-    class MockHub:
+    class MockHub(control_pb2_grpc.ControlServiceServicer):
         async def Join(self, requests, context):
             streams.put_nowait(context)
             await asyncio.Event().wait()
@@ -321,7 +321,7 @@ def test_bad_outlets_end_the_job_and_the_same_agents_run_the_next(rig, tmp_path)
     operator = rig.identity("alice", "operator")
     calls, addresses, said = {}, {}, asyncio.Queue()
 
-    class MockHub:
+    class MockHub(control_pb2_grpc.ControlServiceServicer):
         async def Join(self, requests, call):
             name = (await service.admit(call, "agent", ())).name
             async for message in requests:
@@ -346,6 +346,8 @@ def test_bad_outlets_end_the_job_and_the_same_agents_run_the_next(rig, tmp_path)
         while True:
             site, message = await said.get()
             if message.outcome.job == job:
+                for call in calls.values():
+                    await call.write(control_pb2.JoinResponse(end={"job": job}))
                 return site, message.outcome
             if message.ready.job == job:
                 offers[site] = message.ready.offer

@@ -63,8 +63,9 @@ def test_a_record_that_cannot_be_trusted_stops_the_job(tmp_path, change, cause):
         StoredRows(tmp_path, "two", SITES).rows(RowSet("one", 0))
 
 
-def test_a_stored_record_of_version_1_opens(tmp_path):
-    shutil.copy(ROOT / "tests/stored/rows-1.sqlite", tmp_path / row_memory.FILE)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_record_opens(tmp_path, version):
+    shutil.copy(ROOT / f"tests/stored/rows-{version}.sqlite", tmp_path / row_memory.FILE)
     memory = StoredRows(tmp_path, "new", SITES)
     assert memory.secret() == 0x0123456789ABCDEF
     assert [memory.rows(name).tolist() for name in memory.earlier()] == [sorted(ROWS.tolist())]

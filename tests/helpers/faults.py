@@ -98,9 +98,9 @@ class Rig(Standing):
         """Undo whatever a test that failed has left, so that it fails no other."""
         for relay in self.relays():
             relay.open, relay.most_delay = True, 0.0
-        for name, process in self.processes.items():
+        for name in self.processes:
             (self.state(name) / "trap").unlink(missing_ok=True)
-            process.send_signal(signal.SIGCONT)
+            self.thaw(name)
         for job in self.status().jobs:
             if job.state in ("queued", "running"):
                 self.connection.cancel(job.job)
@@ -178,18 +178,20 @@ class Rig(Standing):
         self.sprung(name)
         return submitted
 
-    def process(self, name):
-        return psutil.Process(self.processes[name].pid)
-
     def frozen(self, name):
         until(lambda: self.process(name).status() == psutil.STATUS_STOPPED, what=f"{name} to freeze")
 
     def freeze(self, name):
-        self.process(name).suspend()
+        self._signal(name, signal.SIGSTOP)
         self.frozen(name)
 
     def thaw(self, name):
-        self.process(name).resume()
+        self._signal(name, signal.SIGCONT)
+
+    def _signal(self, name, number):
+        for process in self.family(name):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
 
     def checkpoints(self, name, job):
         """Oldest first."""

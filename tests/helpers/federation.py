@@ -7,6 +7,8 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 from gradmesh.remote.connection import Connection
 from gradmesh_proto.security.authority import Authority
 from gradmesh_proto.security.identity import Identity
@@ -48,6 +50,13 @@ def until(condition, seconds=60, what=""):
         assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
         time.sleep(0.02)
     return value
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
 
 
 def free_port():
@@ -111,8 +120,27 @@ class Standing(contextlib.AbstractContextManager):
             self.processes[name] = subprocess.Popen(self.commands[name], stdout=log, stderr=log)
 
     def kill(self, name):
+        """As with kill -9 of the process that was started. Whatever that started must follow by itself."""
+        family = self.family(name)
         self.processes[name].kill()
         self.processes[name].wait()
+        until(lambda: not any(map(is_alive, family)), what=f"all of {name}'s processes to end")
+
+    def family(self, name):
+        """The process that was started, and its children."""
+        if self.processes[name].poll() is not None:
+            return []
+        first = psutil.Process(self.processes[name].pid)
+        return [first, *first.children()]
+
+    def process(self, name):
+        """The one that does the service's work. An agent's is a child, with its supervisor's command line."""
+        first, *children = self.family(name)
+        for child in children:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if child.cmdline() == first.cmdline():
+                    return child
+        return first
 
     def _launch(self, name, role, *options):
         options = role, "--identity", self.issue(name, role), "--state", self.state(name), *options

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from gradmesh.cli import main
+from gradmesh_agent.supervision.lifeline import ROLE
 from gradmesh_proto.v1 import control_pb2, link_pb2
 
 STATE = Path(sys.argv[sys.argv.index("--state") + 1])
@@ -28,6 +29,7 @@ def passing(phase):
             (STATE / "trap.next").replace(TRAP)
         elif wanted == phase:
             TRAP.unlink()
+            os.kill(os.getppid(), signal.SIGSTOP)  # or the supervisor would replace us once the job has ended
             signal.raise_signal(signal.SIGSTOP)
 
 
@@ -73,7 +75,7 @@ def record(kind):
     before(kind, "FromString", tap)
 
 
-if sys.argv[1] == "agent":
+if ROLE in os.environ:  # an agent, and not its supervisor
     from gradmesh_agent.checkpoints import Checkpoints
     from gradmesh_agent.ledger import Ledger
     from gradmesh_core.jobs import fit

@@ -29,6 +29,7 @@ from federation import (
     free_port,
     gradmesh,
     hospitals,
+    is_alive,
     result_of,
     until,
 )
@@ -135,13 +136,6 @@ def test_row_4_agents_end_and_free_their_ports_when_the_launcher_is_killed(tmp_p
         socket.create_server(("127.0.0.1", port)).close()
 
 
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def large(parameters):
     return {
         "objective": "pl",
@@ -216,10 +210,10 @@ def test_row_14_an_ended_jobs_arrays_go_at_once_and_not_at_some_later_collection
     def operate():
         job = rig.submit(["cleveland", ending], large(10**5), FOR_EVER if ending == "cancelled" else {})
         if ending == "cancelled":
-            until(lambda: agent.context.rounds > 20)
+            until(lambda: agent.runs.reports()[0].rounds_total > 20)
             assert numpy_bytes() > 10**6
             rig.connection.cancel(job)
-        until(lambda: rig.job(job).state == ending and agent.run is None)
+        until(lambda: rig.job(job).state == ending and not agent.runs.by_job)
         until(lambda: numpy_bytes() < 10**5, 10, "the arrays to be freed")
 
     async def serve():

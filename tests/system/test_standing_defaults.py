@@ -1,8 +1,6 @@
 """What an operator meets at agents with their default rules: real data, graphs, and a memory of rows."""
 
 import re
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,7 @@ from faults import HEART, SHORT, Rig, bits
 from faults import rig as rig
 from federation import HEART_ANSWER, hospitals
 from gradmesh.local.simulation import simulate
+from gradmesh_agent import row_memory
 from parties import rows_that_stay
 from pooled import pooled
 from support import data
@@ -179,7 +178,7 @@ def test_a_padded_job_that_is_killed_resumes_to_the_same_bits(rig, phase, skip):
 
     def forget(submitted):
         for name in THREE:
-            with closing(sqlite3.connect(rig.state(name) / "rows.sqlite")) as database, database:
+            with row_memory.DATABASE.transaction(rig.state(name)) as database:
                 database.execute("DELETE FROM sets WHERE job = ?", [submitted])
 
     undisturbed = rig.submit(THREE, job)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.methods.measures import extended
-from gradmesh_core.protocol.requests import Check, Request, Routine, intercept
+from gradmesh_core.protocol.requests import Check, Interlude, Request, Routine, intercept
 from gradmesh_core.wording import listed
 
 T = TypeVar("T")
@@ -24,6 +24,8 @@ def gated(routine: Routine[T], job: Job) -> Routine[T]:
                 request.measures["simulated_seconds"] = state.meter.times.seconds
             state.trace = extended(state.trace, request.measures)
             request.checkpoint = state
+            return (yield request)
+        if isinstance(request, Interlude):
             return (yield request)
         if objection := job.policy.objection(request, mesh):
             raise InputError(f"site {listed(job.local_sites)}: " + objection)

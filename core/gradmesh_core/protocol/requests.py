@@ -134,7 +134,7 @@ class Interlude:
     """
 
 
-Request: TypeAlias = Mix | SparseMix | Sum | AllReduce | Gather | Check
+Request: TypeAlias = Mix | SparseMix | Sum | AllReduce | Gather | Check | Interlude
 Routine: TypeAlias = Generator[Request, Any, T]
 
 

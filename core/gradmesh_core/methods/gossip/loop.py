@@ -20,13 +20,13 @@ from gradmesh_core.methods.gossip.node import Node, NodeState
 from gradmesh_core.methods.gossip.oracle import Oracle, OracleState
 from gradmesh_core.methods.gossip.plan import GossipPlan
 from gradmesh_core.methods.gossip.plugin import PluginState
-from gradmesh_core.methods.gossip.rules import CorrectionState, Iterate, TrackingState
+from gradmesh_core.methods.gossip.rules import STEPS_IN_A_ROW, CorrectionState, Iterate, TrackingState
 from gradmesh_core.methods.gossip.sampling import Sampler
 from gradmesh_core.methods.gossip.steps import Secant, StepState, TheoryState
 from gradmesh_core.methods.gossip.stopping import FINAL, History, Progress, Reading, Verdict
 from gradmesh_core.methods.measures import Status, measures
 from gradmesh_core.objectives.base import Objective
-from gradmesh_core.protocol.requests import Check, Routine, Sum
+from gradmesh_core.protocol.requests import Check, Interlude, Routine, Sum
 
 
 class RootState(Struct):
@@ -78,6 +78,7 @@ class Gossip:
     def run(self, s: GossipState) -> Routine[None]:
         """Train until `s.status` is set. The answer is then `s.x`."""
         plan = self.plan
+        may_send_nothing = plan.rule.is_plugin or not (plan.rule.mixes or plan.rule.sums)
         if s.checks == 0:
             yield from self._check(s, s.rule.x)
         while s.status is None:
@@ -90,6 +91,8 @@ class Gossip:
                 before = s.rule.x
                 yield from plan.mixer(plan.rule.update(s.rule, node), s.node.mixer, k)
                 s.node.k += 1
+                if may_send_nothing and s.node.k % STEPS_IN_A_ROW == 0:
+                    yield Interlude()
             s.k = until
             yield from self._check(s, before)
 

@@ -12,7 +12,9 @@ from msgspec import Struct
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.methods.gossip.node import Node
-from gradmesh_core.protocol.requests import Mix, Routine, Sum
+from gradmesh_core.protocol.requests import Interlude, Mix, Routine, Sum
+
+STEPS_IN_A_ROW = 32  # that a node takes alone, before an interlude at which it can be stopped
 
 
 class Iterate(Struct, tag=True):
@@ -76,8 +78,7 @@ def no_correction(x: Array, node: Node) -> CorrectionState:
 
 def local(s: Iterate, node: Node) -> Routine[None]:
     """x⁺ = x − a v"""
-    s.x = _descend(s.x, node, 0.0)
-    yield from ()
+    s.x = yield from _descend(s.x, node, 0.0)
 
 
 def dgd(s: Iterate, node: Node) -> Routine[None]:
@@ -134,12 +135,13 @@ def exact_diffusion(s: CorrectionState, node: Node) -> Routine[None]:
 
 def local_dgd(s: Iterate, node: Node) -> Routine[None]:
     """K steps x −= a v, and then x⁺ = W x_end."""
-    s.x = yield Mix(_descend(s.x, node, 0.0))
+    end = yield from _descend(s.x, node, 0.0)
+    s.x = yield Mix(end)
 
 
 def local_tracking(s: CorrectionState, node: Node) -> Routine[None]:
     """K steps x −= a(v + c). With z = (x_start − x_end)/(Ka):  c⁺ = c − z + Wz;  x⁺ = W x_end."""
-    end = _descend(s.x, node, s.c)
+    end = yield from _descend(s.x, node, s.c)
     z = (s.x - end) / (node.local_steps * node.step)
     s.x, mixed = yield Mix(end, z)
     s.c = s.c + (mixed - z)
@@ -147,13 +149,15 @@ def local_tracking(s: CorrectionState, node: Node) -> Routine[None]:
 
 def fedavg(s: Iterate, node: Node) -> Routine[None]:
     """K steps x −= a v, and then x⁺ = Σ (mᵢ/N) x_end over all nodes. McMahan et al., 2017."""
-    end = _descend(s.x, node, 0.0)
+    end = yield from _descend(s.x, node, 0.0)
     mean = yield Sum(node.oracle.weights * end, then=lambda total: (total / node.nodes).astype(end.dtype))
     s.x = np.tile(mean, (len(end), 1))
 
 
-def _descend(x: Array, node: Node, correction: Array | float) -> Array:
-    for _ in range(node.local_steps):
+def _descend(x: Array, node: Node, correction: Array | float) -> Routine[Array]:
+    for done in range(node.local_steps):
+        if done and done % STEPS_IN_A_ROW == 0:
+            yield Interlude()
         x = node.settle(x - node.step * (node.gradient(x) + correction))
     return x
 
