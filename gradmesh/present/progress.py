@@ -59,10 +59,10 @@ class Progress:
 
         self.state = status.state
         for event in status.events:
-            if event.time > self._last_event_time and event.kind != "ended":
+            if event.time > self._last_event_time and event.kind not in ("submitted", "ended"):
                 self._show_event(one_line(event.text))
             self._last_event_time = max(self._last_event_time, event.time)
-        if status.state in ("queued", "running", ""):
+        if status.state in ("queued", "running", "paused", ""):
             self.show_check(status.measures.values, one_line(status.message))
         else:
             self._call_back(status.measures.values)

@@ -17,7 +17,7 @@ class History:
     def jobs(self) -> list[Job]:
         """The running job and the newest others, newest first."""
         live = self.federation.jobs.unfinished
-        running = self.federation.running
+        running = next(iter(self.federation.running.values()), None)
         if (key := (list(live), self.federation.store.counts())) != self._key:
             self._key = key
             self._newest = self.federation.store.newest(JOBS)
@@ -27,6 +27,6 @@ class History:
     def current(self) -> Job | None:
         """The running job, or else the one that ended last."""
         if self.federation.running:
-            return self.federation.running.job
+            return next(iter(self.federation.running.values())).job
         ran = (job for job in self.jobs() if job.ended and job.topology and job.events)
         return max(ran, key=lambda job: job.events[-1][0], default=None)

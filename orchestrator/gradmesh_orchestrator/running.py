@@ -1,4 +1,4 @@
-"""The job that is running: its epochs, its live measures, and what it waits for."""
+"""A job that is running: its epochs, its live measures, and what it waits for."""
 
 import json
 import re
@@ -26,6 +26,7 @@ SCORES = 32
 CURVE_POINTS = 1000  # at this many, the live curve is thinned to half, evenly over the iterations
 SLOW = 3.0  # seconds that the others wait for a site, or a link is down, before we say so
 FUTILE = 20  # epochs in a row that reach no newer checkpoint, after which some site is in a crash loop
+MAX_COMMITMENT = 128  # bytes
 
 
 class Running:
@@ -35,6 +36,11 @@ class Running:
         self.job = job
         self.members = members
         self.clock = clock
+        self.sites = frozenset(job.sites)
+        self.first_epoch = job.epoch  # since it last got its sites
+        self.company: set[str] = set()  # the jobs that have run at any of those meanwhile
+        self.stale_site: str | None = None  # it is not in this epoch, so a new one is needed
+        self.reports: dict[str, pb.Report] = {}  # each site's latest, of this epoch
         self.spec = Spec.of(job.spec)
         self.network = network_of(self.spec, job.sites, job.closed)
         self.root = job.sites[self.network.mesh.root]
@@ -43,14 +49,15 @@ class Running:
         self.started = True  # assumed after our own restart, until a site's Hello says otherwise
         self.curve: list[dict[str, float]] = []
         self.pieces: list[bytes] = []  # of the result, so far
-        self.lost: set[str] = set()
-        self.last_progress = self.clock.monotonic()  # or when it last had no obstacle
+        self._began = self.clock.monotonic()
+        self.last_progress = self._began  # or when it last had no obstacle
         self.futile_epochs = 0  # since an epoch last began from a newer checkpoint than any before it
         self._newest_checkpoint = -1
         self._down: dict[tuple[str, str], float] = {}  # links, and since when
 
-    def is_current(self, job_id: str, epoch: int) -> bool:
-        return job_id == self.job.id and epoch == self.job.epoch
+    @property
+    def seconds(self) -> float:
+        return self.clock.monotonic() - self._began
 
     def absent(self) -> list[str]:
         return [name for name in self.job.sites if name not in self.members or not self.members[name].present]
@@ -62,6 +69,8 @@ class Running:
         """Begin the epoch `job.epoch`, which is already on disk, so no number is ever used twice."""
         job = self.job
         names = job.sites
+        self.stale_site = None
+        self.reports = {}
         self.ready = {}
         self.started = False
         self.pieces = []
@@ -83,6 +92,11 @@ class Running:
                 prepare={"job": job.id, "epoch": job.epoch, "commitment": commitment, **asked, **terms}
             )
 
+    def commitments(self) -> dict[str, str]:
+        """Each site's latest commitment to its data, which it is sent again with every later Prepare."""
+        sent = {name: ready.commitment[:MAX_COMMITMENT].hex() for name, ready in self.ready.items()}
+        return self.job.commitments | {name: text for name, text in sent.items() if text}
+
     def start(self) -> int | None:
         """Hand each site its partners' mask keys. Returns the checkpoint to go back to."""
         common = set.intersection(*(set(ready.checkpoints) for ready in self.ready.values()))
@@ -100,11 +114,13 @@ class Running:
             self._newest_checkpoint = reached
         return checkpoint
 
-    def add_report(self, name: str, report: pb.Report, before: pb.Report) -> None:
-        if report.rounds_total != before.rounds_total:
+    def add_report(self, name: str, report: pb.Report) -> None:
+        before = self.reports.get(name, report)
+        self.reports[name] = report
+        if (report.run_rounds or report.rounds_total) != (before.run_rounds or before.rounds_total):
             self.last_progress = self.clock.monotonic()
         for link in report.links:
-            if link.up or link.neighbour not in self.job.sites:
+            if link.up or link.neighbour not in self.sites:
                 self._down.pop((name, link.neighbour), None)
             else:
                 self._down.setdefault((name, link.neighbour), self.clock.monotonic())
@@ -143,7 +159,7 @@ class Running:
         if not down:
             return None
         one, other = down[0]
-        reports = (link for name in down[0] for link in self.members[name].report.links)
+        reports = (link for name in down[0] for link in self.reports.get(name, pb.Report()).links)
         fault = next((link.fault for link in reports if link.fault and link.neighbour in down[0]), "")
         return f"the link between {one} and {other}" + (f" ({one_line(fault, 300)})" if fault else "")
 
@@ -155,13 +171,11 @@ class Running:
 
     def slow(self) -> list[str]:
         """Sites too busy to report; and those that others have long waited for, and that wait for no one."""
-        members = [self.members[name] for name in self.job.sites if name in self.members]
-        awaited = {member.report.waiting_for for member in members if member.report.waiting_seconds > SLOW}
-        return [
-            member.name
-            for member in members
-            if member.silence > SLOW or (member.name in awaited and not member.report.waiting_for)
-        ]
+        awaited = {report.waiting_for for report in self.reports.values() if report.waiting_seconds > SLOW}
+        waiting = {name for name, report in self.reports.items() if report.waiting_for}
+        computing = awaited - waiting
+        members = (self.members[name] for name in self.job.sites if name in self.members)
+        return [member.name for member in members if member.silence > SLOW or member.name in computing]
 
     def waiting_for(self) -> str:
         """One line on what holds the job up; empty if nothing does."""

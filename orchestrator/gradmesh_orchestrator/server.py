@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import logging
-import sqlite3
 import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from gradmesh_core.errors import NetworkError
@@ -52,10 +52,9 @@ async def serve(settings: Settings, listening: Callable[[int, int | None], None]
             from gradmesh_proto.monitoring import access, http
 
             web = Web(federation, settings.state, settings.identity.expires)
+            ready = partial(is_ready, federation, settings.identity)
             http_port = await stack.enter_async_context(
-                http.serving(
-                    settings.http, settings.token, settings.state, web.page, lambda: True, settings.tls
-                )
+                http.serving(settings.http, settings.token, settings.state, web.page, ready, settings.tls)
             )
             # A token of the user's own may be a shared secret, so it stays out of the log.
             token = "TOKEN, from --token-file" if settings.token else access.own_token(settings.state)
@@ -66,10 +65,14 @@ async def serve(settings: Settings, listening: Callable[[int, int | None], None]
         while True:
             await asyncio.sleep(TICK)
             revocations.refresh()
-            try:
-                federation.tick()
-            except sqlite3.Error as error:
-                raise NetworkError(f"cannot write the state in {settings.state}: {error}") from error
+            federation.tick()
+            if federation.fault:
+                raise NetworkError(f"cannot write the state in {settings.state}: {federation.fault}")
+
+
+def is_ready(federation: Federation, identity: Identity) -> bool:
+    """No agent or operator can connect once the certificate has expired."""
+    return federation.clock.time() < identity.expires and not federation.fault
 
 
 class Revocations:

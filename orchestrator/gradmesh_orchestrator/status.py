@@ -6,7 +6,7 @@ from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.wording import listed
 from gradmesh_orchestrator.approvals import awaited
 from gradmesh_orchestrator.federation import Federation
-from gradmesh_orchestrator.store import Job
+from gradmesh_orchestrator.store import PAUSED, Job
 
 EXPRESSIONS = ("formula", "where", "define")
 
@@ -25,34 +25,37 @@ def job_message(federation: Federation, job: Job) -> str:
     """One line on what a job waits for, or why it failed."""
     if job.ended:
         return job.message
+    if running := federation.running.get(job.id):
+        return running.waiting_for()
     present = federation.present()
+    absent = [name for name in job.sites if name not in present]
     if undecided := awaited(job, federation.members):
-        absent = [name for name in job.sites if name not in present]
         return f"waiting for {listed(undecided)} to approve it" + (
             f", and {listed(absent)} to join" if absent else ""
         )
-    if running := federation.running:
-        return running.waiting_for() if running.job is job else f"behind job {running.job.id}"
-    if job.sites:
-        return f"waiting for {listed([name for name in job.sites if name not in present])} to join"
-    names = f": {listed(present, 10)}" if present else ""
-    return f"waiting for {job.agents} agents; {len(present)} here{names}"
+    if absent:
+        return f"waiting for {listed(absent)} to join"
+    if len(present) < job.agents:
+        names = f": {listed(present, 10)}" if present else ""
+        return f"waiting for {job.agents} agents; {len(present)} here{names}"
+    if not (blocker := federation.scheduler.behind.get(job.id)):
+        return "about to start"
+    return f"goes on after job {blocker}" if job.state == PAUSED else f"behind job {blocker}"
 
 
 def site_states(federation: Federation) -> dict[str, str]:
-    """Of every member, and every site of the running job, in name order."""
-    running = federation.running
-    busy = set(running.job.sites if running else ())
-    slow = set(running.slow() if running else ())
+    """Of every member, and every site of a running job, in name order."""
+    jobs = federation.running.values()
+    busy = {name for running in jobs for name in running.sites}
+    training = {name for running in jobs if running.started for name in running.sites}
+    slow = {name for running in jobs if running.started for name in running.slow()}
     present = set(federation.present())
 
     def state(name: str) -> str:
         if name not in present:
             return "lost"
-        if not running or name not in busy:
-            return "idle"
-        if not running.started:
-            return "preparing"
+        if name not in training:
+            return "preparing" if name in busy else "idle"
         return "slow" if name in slow else "training"
 
     return {name: state(name) for name in sorted({*federation.members, *busy})}

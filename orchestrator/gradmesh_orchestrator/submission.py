@@ -11,6 +11,7 @@ from gradmesh_core.jobs.choice import topology_changes
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.wording import option
 from gradmesh_orchestrator.store import Job
+from gradmesh_orchestrator.turns import looks_long
 from gradmesh_proto.service import JOB_ID
 
 MAX_OPTIONS = 1 << 20  # bytes of a job's options, but for a fixed graph: each site gets them in one message
@@ -49,4 +50,5 @@ def new_job(
         sites,
         submitted=now,
         signed=base64.b64encode(signed).decode(),
+        long=looks_long(spec),
     )

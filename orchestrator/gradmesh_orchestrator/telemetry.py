@@ -1,7 +1,7 @@
 """What each site and link spent on each recent job. Agents report totals; this shares them out by job."""
 
 from collections import defaultdict, deque
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from gradmesh_orchestrator.clock import Clock
@@ -77,10 +77,10 @@ class Telemetry:
         self.usage: dict[str, Usage] = {}  # by job, oldest first
         self._latest: dict[str, tuple[str, pb.Report]] = {}  # by site: its process, and that one's report
 
-    def update(self, members: Container[str], running: Running | None) -> None:
+    def update(self, members: Container[str], jobs: Iterable[Running]) -> None:
         """Forget the sites that have gone, and begin to count for a job that has started."""
         self._latest = {name: latest for name, latest in self._latest.items() if name in members}
-        if running and running.job.id not in self.usage:
+        for running in (one for one in jobs if one.job.id not in self.usage):
             self.usage[running.job.id] = Usage(running, self.clock)
             self.usage = dict(list(self.usage.items())[-JOBS:])
 

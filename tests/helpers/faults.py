@@ -102,7 +102,7 @@ class Rig(Standing):
             (self.state(name) / "trap").unlink(missing_ok=True)
             self.thaw(name)
         for job in self.status().jobs:
-            if job.state in ("queued", "running"):
+            if job.state in ("queued", "running", "paused"):
                 self.connection.cancel(job.job)
 
     def relays(self):

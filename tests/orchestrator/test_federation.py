@@ -97,7 +97,7 @@ def test_a_site_that_returns_takes_all_back_to_their_newest_common_checkpoint(sc
     scene.send("a", "ready", checkpoints=[100, 200, 300])
     scene.send("b", "ready", checkpoints=[100, 200])
     scene.wait(2 * GRACE)
-    assert scene.events() == ["started", "lost", "returned", "rollback"]
+    assert scene.events() == ["submitted", "started", "lost", "returned", "rollback"]
     assert scene.job.events[-1] == (GRACE - 1, "rollback", "all sites went back to iteration 200")
 
 
@@ -109,7 +109,7 @@ def test_a_job_waits_for_approval_past_its_grace_and_lets_later_jobs_by(scene):
     held = federation.job("held")
     federation.cancel("job", "alice")
     scene.wait(5 * GRACE)
-    assert federation.running.job.id == "later"
+    assert list(federation.running) == ["later"]
     assert (held.state, job_message(federation, held)) == ("queued", "waiting for c to approve it")
     assert federation.store.job("held").sites == ["a", "b", "c"]
     for name in ("a", "c"):  # a site that was not asked has no say
@@ -161,7 +161,7 @@ def test_an_orchestrator_that_was_frozen_does_not_blame_its_sites(scene):
         member.dismiss()
     scene.freeze(3600)
     scene.wait(2)
-    assert scene.events() == ["started"]
+    assert scene.events() == ["submitted", "started"]
     scene.join("a")
     scene.wait(15)
     assert scene.job.state == "running"
@@ -195,7 +195,7 @@ def test_a_certificate_that_expires_ends_the_job(scene):
 
 def test_the_pace_is_that_of_the_last_few_seconds(scene):
     for second in range(10):
-        scene.send(scene.federation.running.root, "report", rounds_total=50 * second)
+        scene.send(scene.federation.running["job"].root, "report", rounds_total=50 * second)
         scene.wait(1)
     usage = scene.federation.telemetry.usage["job"]
     assert usage.rounds_a_second() == 50

@@ -94,7 +94,7 @@ def test_rows_1_6_7_a_frozen_site_is_lost_but_a_busy_one_is_slow_and_an_idle_one
     assert [rig.states()[name] for name in (*SITES, "frozen", "idle")] == ["slow", "training", "lost", "idle"]
     assert rig.job(busy).message == "waiting for cleveland to compute"
     stall.unlink()
-    assert bits(rig.wait(busy)) == bits(expected) and len(rig.events(busy)) == 2  # its start and its end
+    assert bits(rig.wait(busy)) == bits(expected) and len(rig.events(busy)) == 3  # queued, begun, ended
     rig.thaw("frozen")
     until(lambda: rig.states()["frozen"] == "idle")
     assert rig.log("hub").count("idle joined") == 1 and "lost the orchestrator" not in rig.log("idle")

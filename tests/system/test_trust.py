@@ -117,7 +117,7 @@ def test_a_name_cannot_be_claimed_twice(rig):
     rig.start("twin")
     until(lambda: "another agent is running as a" in rig.log("twin"))
     rig.kill("twin")
-    assert len(rig.events(job)) == 1 and rig.states()["a"] == "training"
+    assert len(rig.events(job)) == 2 and rig.states()["a"] == "training"
     done = gradmesh(*rig.commands["a"][2:], "--listen", "127.0.0.1:0")
     assert done.returncode == 2 and "another service is using" in done.stderr
 

@@ -39,6 +39,10 @@ class Job:
     events: list[tuple[float, str, str]] = field(default_factory=list)  # time, kind and text
     signed: str = ""  # the operator's Signed message, in base64
     commitments: dict[str, str] = field(default_factory=dict)  # by site: its own, to its data, in hex
+    long: bool = True  # it waits its turn at its sites: see `turns`
+    on_trial: bool = False  # it runs before its turn
+    crowded_by: list[str] = field(default_factory=list)  # the jobs beside which it ran out of memory
+    lost: list[str] = field(default_factory=list)  # the sites whose latest event is their loss
 
     @property
     def ended(self) -> bool:
