@@ -1,6 +1,5 @@
 """every method, family, format and command, small and large, beside its plain NumPy or pandas cost"""
 
-import gzip
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import polars as pl
 from scipy import sparse
 from sklearn import datasets, linear_model, neural_network, preprocessing
 
@@ -103,26 +101,15 @@ def families(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def formats(folder: Path, X: np.ndarray, y: np.ndarray) -> None:
+    """The part `reading` has CSV and Parquet."""
     csv = jobs.csv_file(folder / "rows.csv", X, y)
-    wards = np.array(["north", "south", "east", "west wing"])
-    frame = pl.read_csv(csv)
-    frame.write_parquet(folder / "rows.parquet")
-    frame.write_csv(folder / "comma.csv", separator=";", decimal_comma=True)
-    text = {f"x{j}": wards[(np.abs(X[:, j]) * 10).astype(int) % 4] for j in range(0, X.shape[1], 2)}
-    frame.with_columns(**text).write_csv(folder / "text.csv")
-    (folder / "rows.csv.gz").write_bytes(gzip.compress(csv.read_bytes(), 1))
     pd.read_csv(csv, nrows=10_000).to_excel(folder / "rows.xlsx", index=False)
     np.savez(folder / "rows.npz", X=X, y=y)
     datasets.dump_svmlight_file(
         sparse.csr_array(X.round(3) * (X > 1)), y, str(folder / "rows.svm"), zero_based=False
     )
     for name, plain, against in (
-        ("rows.csv", pd.read_csv, "pandas"),
-        ("text.csv", pd.read_csv, "pandas"),
-        ("comma.csv", lambda path: pd.read_csv(path, sep=";", decimal=","), "pandas"),
-        ("rows.csv.gz", pd.read_csv, "pandas"),
         ("rows.xlsx", pd.read_excel, "pandas"),
-        ("rows.parquet", pl.read_parquet, "polars"),
         ("rows.npz", lambda path: dict(np.load(path)), "NumPy"),
         ("rows.svm", datasets.load_svmlight_file, "scikit-learn"),
     ):

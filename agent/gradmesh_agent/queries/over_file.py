@@ -11,9 +11,9 @@ from gradmesh_agent.queries.base import Query, in_query
 from gradmesh_agent.queries.dates import typed_dates
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.readers import read, relation
-from gradmesh_core.data.readers.cells import may_mark_thousands
 from gradmesh_core.data.readers.duck import sealed
 from gradmesh_core.data.readers.options import ReadOptions
+from gradmesh_core.data.readers.spellings import may_mark_thousands
 from gradmesh_core.data.table import Column, Dates, Table, Text
 from gradmesh_core.errors import InputError
 

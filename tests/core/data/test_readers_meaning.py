@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
-from test_readers_text import by_duckdb  # noqa: F401
+from test_readers_text import in_bulk  # noqa: F401
 
 from gradmesh_core.data.readers import delimited, read
 from gradmesh_core.data.table import Flaw, Text
@@ -330,11 +330,11 @@ def test_codes_that_collide_as_numbers_are_a_flaw(saved):
     assert plain(saved(beside(["01", "02", "10"])))["x"] == [1, 2, 10]
 
 
-def test_duckdb_still_reads_files_with_leading_zeros_in_text(text_file, by_duckdb):  # noqa: F811
+def test_arrow_still_reads_files_with_leading_zeros_in_text(text_file, in_bulk):  # noqa: F811
     table = read(
         text_file("day,zip,x,y\n01/02/2024 09:00,02134,0.5,1\n03/02/2024,10001,1.05,0\n"), target="y"
     )
-    assert (plain(table)["zip"], by_duckdb) == ([2134, 10001], [True])
+    assert (plain(table)["zip"], in_bulk) == ([2134, 10001], [True])
 
 
 def test_typed_labels_are_spelled_as_in_csv(tmp_path):

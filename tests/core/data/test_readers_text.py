@@ -40,8 +40,8 @@ def load(tmp_path):
 
 
 @pytest.fixture
-def by_duckdb(monkeypatch):
-    """Send even small files to DuckDB, and record whether it read each."""
+def in_bulk(monkeypatch):
+    """Send even small files to Arrow, and record whether it read each."""
     outcomes, original = [], bulk.read
 
     def spy(*arguments):
@@ -103,10 +103,10 @@ def test_a_table_reads_the_same_however_it_was_saved(load, way):
         assert plain(load(SAVED[way], *named)) == EXPECTED
 
 
-def test_duckdb_reads_each_saved_form_the_same(load, by_duckdb):
+def test_arrow_reads_each_saved_form_the_same(load, in_bulk):
     for way, content in SAVED.items():
         assert plain(load(content)) == EXPECTED, way
-    assert sum(by_duckdb) > len(SAVED) / 2
+    assert sum(in_bulk) > len(SAVED) / 2
 
 
 def test_what_is_skipped_is_noted(load):
@@ -201,7 +201,7 @@ def test_a_bad_cell_is_a_flaw_with_its_line(load, cells, beside, cause):
     assert cause in flaw.cause
 
 
-def test_a_late_flaw_has_its_true_line(load, by_duckdb):
+def test_a_late_flaw_has_its_true_line(load, in_bulk):
     rows = '1,2,3,"two\nlines"\n\n' + "1,2,3,a\n" * 3000 + "1,oops,3,a\n"
     assert load("Title\n\na,b,c,d\n" + rows).columns["b"].flaw.where == "line 3007"
     assert load("a,b,c,d\n\n" + "1,2,3,4\n" * 300 + "1,2,3,x\n").columns["d"].flaw.where == "line 303"
@@ -237,13 +237,13 @@ def test_a_path_that_is_no_file_is_refused(tmp_path):
         read(tmp_path)
 
 
-def test_a_path_is_never_a_pattern(load, by_duckdb):
+def test_a_path_is_never_a_pattern(load, in_bulk):
     load("a,b\n9,9\n", name="it's 1.csv")
     assert plain(load(CLEAN, name="it's [1]*.csv")) == EXPECTED
-    assert all(by_duckdb)
+    assert all(in_bulk)
 
 
-def test_floats_are_exact_in_both_readers_and_in_threads(tmp_path, by_duckdb, monkeypatch):
+def test_floats_are_exact_in_both_readers_and_in_threads(tmp_path, in_bulk, monkeypatch):
     rng = np.random.default_rng(0)
     numbers = rng.normal(size=(3000, 4)) * 10.0 ** rng.integers(-300, 300, size=(3000, 4))
     np.savetxt(tmp_path / "x.csv", numbers, fmt="%.17g", delimiter=",")
@@ -252,7 +252,7 @@ def test_floats_are_exact_in_both_readers_and_in_threads(tmp_path, by_duckdb, mo
         with ThreadPoolExecutor(3) as pool:
             for table in pool.map(read, [tmp_path / "x.csv"] * 3):
                 assert np.array_equal(np.column_stack(list(table.columns.values())), numbers)
-    assert by_duckdb == [True] * 3
+    assert in_bulk == [True] * 3
 
 
 ODD_CELLS = [
@@ -308,7 +308,7 @@ def odd_file(rng):
     return text.getvalue()
 
 
-def test_duckdb_never_changes_the_reading(load, by_duckdb, monkeypatch, files=80):
+def test_arrow_never_changes_the_reading(load, in_bulk, monkeypatch, files=80):
     def outcome(content, large):
         monkeypatch.setattr(delimited, "LARGE_BYTES", large)
         try:
@@ -319,12 +319,12 @@ def test_duckdb_never_changes_the_reading(load, by_duckdb, monkeypatch, files=80
     for seed in range(files):
         content = odd_file(random.Random(seed))
         assert outcome(content, 0) == outcome(content, 1e12), seed
-    assert 0.1 < np.mean(by_duckdb) < 0.9  # it both read files and handed them back
+    assert 0.1 < np.mean(in_bulk) < 0.9  # it both read files and handed them back
 
 
 @pytest.mark.soak
-def test_duckdb_never_changes_the_reading_of_many_files(load, by_duckdb, monkeypatch):
-    test_duckdb_never_changes_the_reading(load, by_duckdb, monkeypatch, files=2000)
+def test_arrow_never_changes_the_reading_of_many_files(load, in_bulk, monkeypatch):
+    test_arrow_never_changes_the_reading(load, in_bulk, monkeypatch, files=2000)
 
 
 @pytest.mark.parametrize(
@@ -360,4 +360,4 @@ def test_readers_import_only_what_they_need(tmp_path):
         loaded("small.csv")
     """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert output.splitlines() == ["", "scipy", "duckdb scipy"]
+    assert output.splitlines() == ["", "scipy", "pyarrow scipy"]

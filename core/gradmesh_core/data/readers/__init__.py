@@ -72,9 +72,14 @@ def read(
         return _read_file(Path(source).expanduser(), options)
     except InputError as error:
         raise InputError(f"{source}: " + error.message, error.private) from None
+    except MemoryError:
+        pass  # raised below, once the traceback has let go of the rows
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, csv.Error) as error:
         cause = getattr(error, "strerror", None) or "it is damaged or cut short"
         raise InputError(f"{source}: cannot read the file: {cause}", str(error)) from None
+    raise InputError(
+        f"{source}: the table does not fit in memory; allow more, or save only the columns that you need"
+    )
 
 
 def _read_file(path: Path, options: ReadOptions) -> Table:

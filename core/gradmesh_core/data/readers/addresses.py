@@ -6,7 +6,7 @@ import re
 from gradmesh_core.errors import InputError
 
 # A URL, also with a slip in its scheme or with the one slash that Path leaves; or a connection string.
-_ADDRESS = re.compile(r"://|^[\w+:-]{2,}:/|:.*@|(?:password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
+_ADDRESS = re.compile(r"://|^[\w+:-]{2,}:/|(?<!^[a-z]):.*@|(?:password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
 
 
 def is_address(source: object) -> bool:

@@ -8,18 +8,17 @@ import numpy as np
 
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.readers import missing, totals
-from gradmesh_core.data.readers.cells import (
-    Cells,
-    Style,
+from gradmesh_core.data.readers.cells import Cells, Style
+from gradmesh_core.data.readers.meaning import (
     from_labels,
     from_numbers,
-    may_mark_thousands,
     readable_numbers,
     spelled_in_file,
     spelled_in_type,
 )
 from gradmesh_core.data.readers.names import check_rows, column_name, is_empty, kept_names
 from gradmesh_core.data.readers.options import ReadOptions
+from gradmesh_core.data.readers.spellings import may_mark_thousands
 from gradmesh_core.data.table import Column, Dates, Table, Text
 
 RawColumn: TypeAlias = Array | Cells | Dates  # an Array has the file's own type of number
@@ -50,7 +49,6 @@ def assemble(
     readings = [_read(column_name(names, j), raw, options, style) for j, raw in enumerate(columns)]
     places, name_notes = kept_names(names, [reading.column for reading in readings])
     notes = [*notes, *name_notes]
-    kept = np.arange(rows)
     if not options.keep_totals and (is_total := _totals(rows, readings, places.values(), style)).any():
         count = int(is_total.sum())
         first = style.where(int(is_total.argmax()))
@@ -59,15 +57,16 @@ def assemble(
             if count == 1
             else f"left out {count:,} rows that sum up other rows, the first on {first}"
         )
-        kept = kept[~is_total]
-        check_rows(len(kept))
+        kept = np.flatnonzero(~is_total)
+        rows = len(kept)
+        check_rows(rows)
         style = style.take(kept)
         for name, j in places.items():
             readings[j] = _take(name, readings[j], kept, options, style)
     _settle_na(readings, places, options, style)
     named = {name: readings[j] for name, j in places.items()}
     return Table(
-        len(kept),
+        rows,
         {name: reading.column for name, reading in named.items()},
         notes=notes,
         spellings={name: reading.spelling for name, reading in named.items() if reading.spelling},

@@ -1,187 +1,210 @@
-"""Large CSV files, read by DuckDB once their layout is known. A doubtful file goes to the csv module."""
+"""Large CSV files, parsed by Arrow a block at a time once their layout is known.
 
-import gzip
-import re
-from itertools import islice
+The result must be what the csv module would give. So the csv module first rewrites any block that Arrow
+might read differently, and a column is parsed as numbers only while its spelling tells nothing more.
+"""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.data.readers import arrow, grid, missing
 from gradmesh_core.data.readers.assemble import assemble
-from gradmesh_core.data.readers.cells import (
-    Cells,
-    Style,
-    from_labels,
-    is_missing,
-    is_padded,
-    labels,
-    may_mark_thousands,
-)
-from gradmesh_core.data.readers.duck import fetch, opened, spellings
-from gradmesh_core.data.readers.grid import Layout
-from gradmesh_core.data.readers.lines import is_gzip, lines
+from gradmesh_core.data.readers.blocks import blocks, is_regular, leading_zeros
+from gradmesh_core.data.readers.cells import Cells, Style, labels
+from gradmesh_core.data.readers.layout import Layout
+from gradmesh_core.data.readers.lines import EncodingError, opened_text
 from gradmesh_core.data.readers.names import column_name
 from gradmesh_core.data.readers.options import ReadOptions
+from gradmesh_core.data.readers.records import records
+from gradmesh_core.data.readers.spellings import is_missing, is_padded
 from gradmesh_core.data.table import Table, as_number
 from gradmesh_core.errors import InputError
 
-_SHORT_NUMBER = re.compile(r"[-+ .,0-9]{0,9}|NA|[?]")
-_UNDERSCORE = re.compile(rb"_(?<=\d_)\d")  # a quick first test, as it starts with a literal
-_UNDERSCORED_NUMBER = re.compile(rb"\b(?:\d++[eE])?\d++_\d")
+BLOCK_CHARACTERS = 1 << 20  # at least; Arrow's fixed cost for each column of a block calls for the next
+COLUMN_CHARACTERS = 1 << 13
+ATTEMPTS = 4  # each starts again, with more columns as text
+
+
+class _NotNumbers(Exception):
+    """These columns must be read as text. If there are none, the file is for the csv module."""
+
+    def __init__(self, places: Iterable[int] = ()) -> None:
+        self.places = set(places)
 
 
 def read(
-    path: Path, layout: Layout, sample: list[list[str]], options: ReadOptions, style: Style
+    path: Path, encoding: str, layout: Layout, sample: list[list[str]], options: ReadOptions, style: Style
 ) -> Table | None:
     """The table, or None if the file is better left to the csv module, which also names a fault's line.
 
     The first rows, `sample`, only suggest which columns are plain numbers. Every cell is then checked.
     """
-    first = list(zip(*sample, strict=True))
-    if not first:
-        return None
-    counts = _scan_bytes(path, style)
-    if counts is None:
-        return None
-    plain = [_is_plain(cells, style) for cells in first]
-    spelled = [options.needs_spelling(column_name(layout.names, j), cells) for j, cells in enumerate(first)]
-    try:
-        columns = _fetch(
-            path, layout, style, first, [p and not s for p, s in zip(plain, spelled, strict=True)]
-        )
-    except InputError:
-        return None
-    if not all(_agrees(column, cells, style) for column, cells in zip(columns, first, strict=True)):
-        return None
-    rows = len(columns[0].codes if isinstance(columns[0], Cells) else columns[0])
-    # What the scan counted must all lie between cells, above the table or in columns read as text. If not,
-    # DuckDB forgave a row one missing cell too long, or read as a number a cell whose spelling matters.
-    counts[0] -= rows * (layout.width - 1)
-    counts -= _count("".join(islice(lines(path), layout.start - 1)).encode(), style)
-    for column in columns:
-        if isinstance(column, Cells):
-            counts -= _count_in_cells(column, style)
-    if counts.any() or not _has_no_blank(rows, columns):
-        return None
-    return assemble(rows, layout.names, columns, options, style, layout.notes)
-
-
-def _fetch(
-    path: Path, layout: Layout, style: Style, first: list[tuple[str, ...]], as_numbers: list[bool]
-) -> list[Array | Cells]:
-    types = {f"c{j}": "DOUBLE" if is_number else "VARCHAR" for j, is_number in enumerate(as_numbers)}
-    texts = [name for name, kind in types.items() if kind == "VARCHAR"]
-    missing = {cell for cells in first for cell in set(cells) if is_missing(cell.strip())} | {"", "?", "NA"}
-    settings = f"""
-        auto_detect = false, hive_partitioning = false, header = false, skip = {layout.start - 1},
-        delim = '{style.separator}', quote = '"', escape = '"', decimal_separator = '{layout.mark or "."}',
-        columns = {types}, nullstr = {sorted(missing)}, {f"force_not_null = {texts}," if texts else ""}
-        compression = '{"gzip" if is_gzip(path) else "none"}', buffer_size = 4000000"""
-    with opened(path) as (database, file):
-        source = f"read_csv({file}, {settings})"
-        codes = {name: list(dict.fromkeys(first[j])) for j, name in enumerate(types) if name in texts}
-        are_known = all(map(_are_few_numbers, codes.values()))
-        if are_known and (columns := _fetch_in_one_pass(database, source, list(types), codes)):
-            return columns
-        database.execute(f"CREATE TABLE cells AS FROM {source}")
-        return [
-            Cells(*spellings(database, name, "cells"))
-            if name in texts
-            else np.ma.filled(fetch(database, [name], "cells")[0], np.nan)
-            for name in types
-        ]
-
-
-def _are_few_numbers(values: list[str]) -> bool:
-    """Whether a column's first rows are likely to show all its spellings, which are safe in a query."""
-    return len(values) <= 10 and all(_SHORT_NUMBER.fullmatch(value) for value in values)
-
-
-def _fetch_in_one_pass(
-    database: Any, source: str, names: list[str], codes: dict[str, list[str]]
-) -> list[Array | Cells] | None:
-    """The columns, with no copy in the database; None if one holds a spelling that is not in `codes`."""
-    expressions = [f"list_position({codes[name]}, {name})" if name in codes else name for name in names]
-    fetched = fetch(database, expressions, source)
-    columns: list[Array | Cells] = []
-    for name in names:
-        column = fetched.pop(0)
-        if name in codes and np.ma.is_masked(column):
-            return None
-        columns.append(Cells(codes[name], column - 1) if name in codes else np.ma.filled(column, np.nan))
-    return columns
-
-
-def _is_plain(cells: tuple[str, ...], style: Style) -> bool:
-    """Whether the cells are numbers with no separator of thousands and no leading zeros."""
-    filled = [cell for cell in set(cells) if not is_missing(cell.strip())]
-    if any(map(is_padded, filled)) or (style.doubts_points and may_mark_thousands(filled)):
-        return False
-    if style.mark == ",":
-        filled = ["" if "." in cell else cell.replace(",", ".") for cell in filled]
-    return bool(filled) and all(as_number(cell) is not None for cell in filled)
-
-
-def _scan_bytes(path: Path, style: Style) -> Array | None:
-    """`_count` for the whole file; None if it may hold 1_2 or +-3, which DuckDB calls numbers."""
-    counts = np.zeros(3, dtype=np.int64)
-    with (gzip.open if is_gzip(path) else open)(path, "rb") as file:
-        while block := file.read(1 << 18) + file.readline(1 << 20):
-            counts += _count(block, style)
-            if b"_" in block and _UNDERSCORE.search(block) and _UNDERSCORED_NUMBER.search(block):
-                return None
-            if b"+" in block and b"+-" in block:
-                return None
-    return counts
-
-
-def _telltales(text: bytes, style: Style) -> list[Array]:
-    """Which bytes are separators, leading zeros, and points that may mark thousands."""
-    data = np.frombuffer(b"\n" + text + b"\n" * 4, np.uint8)
-    end = len(text) + 1
-    is_separator = data == ord(style.separator)
-    is_digit = data - np.uint8(ord("0")) < 10
-    is_boundary = is_separator | (data <= ord('"'))  # line ends, spaces and quotes too
-    is_leading_zero = (data[1:end] == ord("0")) & is_boundary[: end - 1] & is_digit[2 : end + 1]
-    found = [is_separator[1:end], is_leading_zero]
-    if style.doubts_points:
-        has_three_digits = is_digit[2 : end + 1] & is_digit[3 : end + 2] & is_digit[4 : end + 3]
-        found.append((data[1:end] == ord(".")) & has_three_digits & ~is_digit[5 : end + 4])
-    return found
-
-
-def _count(text: bytes, style: Style) -> Array:
-    return np.array([*map(np.count_nonzero, _telltales(text, style)), 0][:3])
-
-
-def _count_in_cells(column: Cells, style: Style) -> Array:
-    """`_count` for a column, where each spelling counts once for each of its rows."""
-    text = "\0".join(column.values).encode()
-    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == 0)
-    rows = np.bincount(column.codes)
-    counts = [rows[np.searchsorted(ends, np.flatnonzero(each))].sum() for each in _telltales(text, style)]
-    return np.array([*counts, 0][:3])
-
-
-def _agrees(column: Array | Cells, expected: tuple[str, ...], style: Style) -> bool:
-    """Whether a column starts as the csv module read it, and holds nothing that the two read apart."""
-    if not isinstance(column, Cells):
-        numbers = cast(Array, from_labels(labels(Cells.of(expected)), style))
-        return np.array_equal(column[: len(numbers)], numbers, equal_nan=True) and not np.isinf(column).any()
-    cells = column.values
-    if any(cell.lstrip().startswith('"') or "\r" in cell or "\0" in cell for cell in cells):
-        return False
-    return [cells[code].strip() for code in column.codes[: len(expected)]] == list(map(str.strip, expected))
-
-
-def _has_no_blank(rows: int, columns: list[Array | Cells]) -> bool:
-    """Whether every row has a value. DuckDB cannot tell a blank row from one that says "missing"."""
-    blank = np.ones(rows, dtype=bool)
-    for column in columns:
-        if isinstance(column, Cells):
-            blank &= np.array([not cell.strip() for cell in column.values])[column.codes]
+    numeric = [
+        j
+        for j, cells in enumerate(zip(*sample, strict=True))
+        if not options.needs_spelling(column_name(layout.names, j), cells)
+        and not all(map(is_missing, cells))
+        and _are_plain(cells[:20], style)
+    ]
+    for _ in range(ATTEMPTS):
+        try:
+            with opened_text(path, encoding) as file:
+                list(islice(file, layout.start - 1))
+                size = min(max(BLOCK_CHARACTERS, COLUMN_CHARACTERS * layout.width), 16 * BLOCK_CHARACTERS)
+                columns = _Parser(layout, style, numeric, sample).columns(blocks(file, size))
+        except _NotNumbers as fault:
+            if not fault.places:
+                break
+            numeric = [j for j in numeric if j not in fault.places]
+        except EncodingError:
+            raise
+        except InputError:
+            break
         else:
-            blank &= np.isnan(column)
-    return not blank.any()
+            rows = len(columns[0].codes if isinstance(columns[0], Cells) else columns[0])
+            return assemble(rows, layout.names, columns, options, style, layout.notes)
+    return None
+
+
+class _Parser:
+    """Reads the columns at the places `numeric` as numbers, and the others as text."""
+
+    def __init__(self, layout: Layout, style: Style, numeric: list[int], sample: list[list[str]]) -> None:
+
+        self.layout = replace(layout, start=0)
+        self.style = style
+        self.numeric = numeric
+        self.textual = sorted(set(range(layout.width)) - set(numeric))
+        self.names = [str(j) for j in range(layout.width)]
+        types = dict.fromkeys(self.names, pa.dictionary(pa.int32(), pa.string()))
+        self.parsing = arrow_csv.ParseOptions(delimiter=style.separator)
+        self.converting = arrow_csv.ConvertOptions(
+            column_types=types | {str(j): pa.float64() for j in numeric},
+            null_values=[""],
+            decimal_point="\1" if style.doubts_points else style.mark or ".",  # a doubtful point must fail
+            check_utf8=False,
+        )
+        self._learn_nulls(sample)
+
+    def columns(self, text: Iterable[bytes]) -> list[Array | Cells]:
+
+        numbers = {j: bytearray() for j in self.numeric}  # each grows in place, so it is never held twice
+        texts = []
+        zeros = 0
+        for block in text:
+            batch = self._parsed(block) if is_regular(block, self.style.separator) else None
+            if batch is None or self._may_have_blank_row(*batch):
+                rows = [cells for _, cells in grid.body(self._records(block), self.layout)]
+                if not rows:
+                    continue
+                self._learn_nulls(rows)
+                block = self._rewritten(rows)
+                batch = self._parsed(block)
+                if batch is None:
+                    cells = list(zip(*rows, strict=True))
+                    raise _NotNumbers(j for j in self.numeric if not _are_plain(cells[j], self.style))
+            for whole, part in zip(numbers.values(), batch[0], strict=True):
+                whole += part.data
+            texts.append(batch[1])
+            zeros += self._count_zeros(block)
+        table = pa.Table.from_batches(texts)
+        spelled = dict(zip(self.textual, map(arrow.as_cells, table.columns), strict=True))
+        columns = {j: np.frombuffer(whole) for j, whole in numbers.items()}
+        self._check_spellings(columns, list(spelled.values()), zeros)
+        return [spelled[j] if j in spelled else columns[j] for j in range(self.layout.width)]
+
+    def _learn_nulls(self, rows: list[list[str]]) -> None:
+        """Arrow is told only the file's own words for a missing cell, as each one slows every number."""
+        words = {cell for cell in set(chain.from_iterable(rows)) if is_missing(cell.strip())}
+        spaced = {" " + word for word in words}  # `records` has dropped any space after a separator
+        self.converting.null_values = sorted({*self.converting.null_values, *words, *spaced})
+
+    def _parsed(self, block: bytes) -> tuple[Array, Any] | None:
+        """A block's numbers, with a row for each column, and its text; None if a cell or row is amiss."""
+
+        # Arrow's reading thread may be the last to hold the block, so it must not be a Python object.
+        source = pa.allocate_buffer(len(block), arrow.POOL)
+        memoryview(source).cast("B")[:] = block
+        reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(block), column_names=self.names)
+        try:
+            table = arrow_csv.read_csv(source, reading, self.parsing, self.converting, arrow.POOL)
+        except pa.ArrowInvalid:
+            return None
+        if not table.num_rows:
+            return None
+        (batch,) = table.combine_chunks().to_batches()
+        if not self.numeric:
+            return np.empty((0, batch.num_rows)), batch
+        typed = batch.select(self.numeric)
+        numbers = np.asarray(typed.to_tensor(null_to_nan=True, row_major=False)).T
+        not_finite = numbers.size - np.count_nonzero(np.isfinite(numbers))
+        if not_finite and not_finite != sum(column.null_count for column in typed.columns):
+            return None
+        return numbers, batch.select(self.textual)
+
+    def _may_have_blank_row(self, numbers: Array, texts: Any) -> bool:
+        """Arrow cannot tell a blank row, which is skipped, from one that says "missing" in each cell."""
+        rows = np.flatnonzero(np.isnan(numbers[:1]).all(axis=0))
+        rows = rows[np.isnan(numbers[:, rows]).all(axis=0)]
+        for column in texts.columns:
+            if not len(rows):
+                break
+            is_blank = np.array([not cell.strip() for cell in column.dictionary.to_pylist()])
+            rows = rows[is_blank[arrow.stored(column.indices)[rows]]]
+        return len(rows) > 0
+
+    def _records(self, block: bytes) -> Any:
+        return records(io.StringIO(block.decode()), self.style.separator)
+
+    def _rewritten(self, rows: list[list[str]]) -> bytes:
+        text = io.StringIO()
+        csv.writer(text, delimiter=self.style.separator, lineterminator="\n").writerows([[], *rows])
+        return text.getvalue().encode()
+
+    def _count_zeros(self, block: bytes) -> int:
+        step = 1 << 17  # small enough to stay in the processor's cache
+        parts = (block[start : start + step + 2] for start in range(0, len(block), step))
+        return sum(int(np.count_nonzero(leading_zeros(part, self.style.separator))) for part in parts)
+
+    def _check_spellings(self, numbers: dict[int, Array], texts: list[Cells], zeros: int) -> None:
+        """Raise if a number's leading zero, or a gap's spelling, would change the table's meaning."""
+        for cells in texts:
+            if max(map(len, cells.values)) > csv.field_size_limit():
+                raise _NotNumbers
+            if zeros:
+                joined = "\0".join(["", *cells.values, ""]).encode()
+                starts = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
+                found = np.flatnonzero(leading_zeros(joined, self.style.separator))
+                if len(found):
+                    zeros -= np.bincount(cells.codes)[np.searchsorted(starts, found, side="right") - 1].sum()
+        if zeros:
+            raise _NotNumbers
+        # Whether NA among codes is Namibia depends on whether the gaps among numbers say NA too.
+        with_na = (labels(cells) for cells in texts if missing.codes_of_na(cells))
+        is_doubtful = any(not text.values or missing.may_hold_na_level(text) for text in with_na)
+        if is_doubtful and (with_gaps := [j for j, column in numbers.items() if np.isnan(column).any()]):
+            raise _NotNumbers(with_gaps)
+
+
+def _are_plain(cells: Sequence[str], style: Style) -> bool:
+    """Whether each cell is missing, or a number with no separator of thousands and no leading zero."""
+    for cell in set(cells):
+        if is_missing(cell.strip()):
+            continue
+        if not cell.isascii() or is_padded(cell):
+            return False
+        if "." in cell and (style.doubts_points or style.mark == ","):
+            return False
+        if as_number(cell.replace(style.mark or ".", ".")) is None:
+            return False
+    return True

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from gradmesh_core.data.readers import formulas, grid
-from gradmesh_core.data.readers.cells import UNCALCULATED, Style, none_quoted
+from gradmesh_core.data.readers.cells import Style, none_quoted
+from gradmesh_core.data.readers.layout import Record, find_layout, header_names, is_blank
 from gradmesh_core.data.readers.lines import HEAD_LINES, ZIP, starts_with
 from gradmesh_core.data.readers.options import ReadOptions
+from gradmesh_core.data.readers.spellings import UNCALCULATED
 from gradmesh_core.data.table import Table, key, spell
 from gradmesh_core.errors import InputError
 
@@ -44,7 +46,7 @@ def read(path: Path, options: ReadOptions) -> Table:
     sheet = max(sheets, key=lambda sheet: (_mentions(sheet, options.named), sheet.width))
     merges = sheet.merged_cell_ranges if has_merges else []
     uncalculated = formulas.uncalculated(path, sheet.name) if starts_with(path, ZIP) else []
-    layout = grid.find_layout(_head(_records(sheet, merges, uncalculated)), options.named, "row")
+    layout = find_layout(_head(_records(sheet, merges, uncalculated)), options.named, "row")
     if UNCALCULATED in (layout.names or ()):
         raise InputError("a column's name is a formula that was never calculated; type the name in its place")
     style = Style(mark=layout.mark, quoted_na=none_quoted)
@@ -68,7 +70,7 @@ def _is_open_document(path: Path) -> bool:
 
 def _records(
     sheet: Any, merges: Iterable[tuple[Place, Place]] = (), uncalculated: Collection[Place] = ()
-) -> Iterator[grid.Record]:
+) -> Iterator[Record]:
     """The rows as text, where a cell merged down fills its rows.
 
     A cell merged across stays in its first column: it is a title, or the name of a group of columns.
@@ -91,11 +93,11 @@ def _records(
         cells = list(map(_spelled, values)) + [""] * (width - len(values))
         for j in placeholders.get(row, ()):
             cells[j] = UNCALCULATED
-        is_blank = row in copies and grid.is_blank(cells)
+        is_spacer = row in copies and is_blank(cells)
         for j in copies.get(row, ()):
             cells[j] = above[j]
         above = cells
-        if is_blank:
+        if is_spacer:
             continue  # only the lower part of a tall title or row
         yield row + 1, cells
 
@@ -105,11 +107,11 @@ def _spelled(cell: Any) -> str:
     return spell(cell) if isinstance(cell, float) else str(getattr(cell, "value", cell)).replace("\0", "")
 
 
-def _head(records: Iterable[grid.Record]) -> list[grid.Record]:
-    return list(islice((record for record in records if not grid.is_blank(record[1])), HEAD_LINES))
+def _head(records: Iterable[Record]) -> list[Record]:
+    return list(islice((record for record in records if not is_blank(record[1])), HEAD_LINES))
 
 
 def _mentions(sheet: Any, named: Collection[str]) -> int:
     """The most of the job's names that one of the sheet's first rows holds."""
-    names = grid.header_names(named, sheet.width)
+    names = header_names(named, sheet.width)
     return max((len(names.intersection(map(key, cells))) for _, cells in _head(_records(sheet))), default=-1)

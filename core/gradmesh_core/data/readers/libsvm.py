@@ -1,5 +1,6 @@
 """LIBSVM files: `label index:value ...` on each line. They stay sparse."""
 
+import io
 import re
 from array import array
 from collections.abc import Iterator
@@ -9,13 +10,14 @@ import numpy as np
 
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array
-from gradmesh_core.data.readers.lines import head, lines
+from gradmesh_core.data.readers.lines import head, lines, opened_text
 from gradmesh_core.data.readers.missing import matrix_without, numbers_without
 from gradmesh_core.data.readers.options import ReadOptions
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
 
 BLOCK_CHARACTERS = 500_000
+FIRST_CHARACTERS = 200_000  # by which the format is told
 
 _NUMBER = r"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+"
 _ROW = re.compile(rf"{_NUMBER}(?:[ \t]++\d++:{_NUMBER})*+", re.ASCII)
@@ -25,7 +27,11 @@ _QUERY = re.compile(r"\sqid:\d+")
 
 def recognise(path: Path) -> bool:
     """Whether most of the first lines that have several words are a label and pairs."""
-    rows = [row for row in map(_without_comment, head(_lines(path))) if len(row.split(maxsplit=1)) > 1]
+    with opened_text(path, "utf-8", "replace") as file:
+        text = file.read(FIRST_CHARACTERS)
+    if len(text) == FIRST_CHARACTERS:
+        text = text.rpartition(":")[0] + ":"  # so that a row cut short still ends in a pair
+    rows = [row for row in map(_without_comment, head(io.StringIO(text))) if len(row.split(maxsplit=1)) > 1]
     return 2 * sum(bool(_LIKE_A_ROW.fullmatch(row)) for row in rows) > len(rows)
 
 
@@ -59,10 +65,6 @@ def read(path: Path, options: ReadOptions) -> Table:
     return Table(len(y), {"y": target}, matrix_without(matrix, options), "y")
 
 
-def _lines(path: Path) -> Iterator[str]:
-    return lines(path, errors="replace")  # only a comment can hold more than ASCII
-
-
 def _without_comment(line: str) -> str:
     """A line without its comment and query number."""
     row = line.partition("#")[0].strip()
@@ -74,7 +76,8 @@ def _blocks(path: Path) -> Iterator[tuple[list[int], list[str]]]:
     numbered = []
     rows = []
     size = 0
-    for line, row in enumerate(map(_without_comment, _lines(path)), 1):
+    text = lines(path, errors="replace", longest=limits.LIBSVM_LINE_CHARACTERS)  # comments may hold anything
+    for line, row in enumerate(map(_without_comment, text), 1):
         if not row:
             continue
         if not _ROW.fullmatch(row):

@@ -1,18 +1,45 @@
 """The first bytes of any file, and the lines of a text file, which may be gzipped."""
 
 import gzip
+import io
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import IO, cast
 
+from gradmesh_core import limits
+from gradmesh_core.data.readers.sizes import check_unpacked
 from gradmesh_core.errors import InputError
 
 HEAD_LINES = 200
 HEAD_CHARACTERS = 100_000
+HEAD_BLANK_LINES = 50_000
+BLOCK_BYTES = 1 << 18
 NOT_TEXT = 'this is not text in UTF-8, UTF-16 or Windows-1252; save it as "CSV UTF-8", xlsx or Parquet'
 ZIP = b"PK\x03\x04"
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns, wrongly, of an empty file
+
+
+class EncodingError(InputError):
+    """The file is not in the encoding that it was opened with."""
+
+
+class _Unpacking(gzip.GzipFile):
+    """A gzip file that may not unpack past the limit. Its own statement of its size cannot be trusted."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return self._checked(super().read(size))
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._checked(super().read1(size))
+
+    def _checked(self, block: bytes) -> bytes:
+        if self.tell() > limits.UNPACKED_TEXT_BYTES:
+            check_unpacked(Path(self.name), self.tell(), limits.UNPACKED_TEXT_BYTES)
+        return block
 
 
 def starts_with(path: Path, signature: bytes) -> bool:
@@ -24,9 +51,20 @@ def is_gzip(path: Path) -> bool:
     return starts_with(path, b"\x1f\x8b")
 
 
-def encoding_of(path: Path) -> str:
-    with (gzip.open if is_gzip(path) else open)(path, "rb") as file:
-        return encoding_in(file.read())
+def _opened(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], _Unpacking(path)) if is_gzip(path) else path.open("rb")
+
+
+def encoding_at_start(path: Path) -> str:
+    with _opened(path) as file:
+        return encoding_in(_block(file))
+
+
+def encoding_throughout(path: Path) -> str:
+    """The encoding of a file that starts as UTF-8 or Windows-1252, but does not go on so."""
+    with _opened(path) as file:
+        found = {encoding_in(block) for block in iter(partial(_block, file), b"") if not block.isascii()}
+    return "iso-8859-1" if "iso-8859-1" in found else "windows-1252"
 
 
 def encoding_in(text: bytes) -> str:
@@ -35,15 +73,37 @@ def encoding_in(text: bytes) -> str:
     return str(UnicodeDammit(text, user_encodings=["utf-8", "windows-1252", "iso-8859-1"]).original_encoding)
 
 
-def lines(path: Path, encoding: str = "utf-8", errors: str = "strict") -> Iterator[str]:
-    """Every line, whichever way it ends, with no byte-order mark."""
+def _block(file: IO[bytes]) -> bytes:
+    """Some bytes that end with a whole character, in UTF-16 too."""
+    block = file.read(BLOCK_BYTES)
+    while not block[-2:].isascii() and len(block) < 2 * BLOCK_BYTES and (more := file.read(2)):
+        block += more
+    return block
+
+
+@contextmanager
+def opened_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
+    """The file with \\n for every line end, and no byte-order mark."""
     try:
-        with (gzip.open if is_gzip(path) else open)(path, "rt", encoding=encoding, errors=errors) as file:
-            if first := file.readline().removeprefix("\ufeff"):
-                yield first
-            yield from file
+        with io.TextIOWrapper(_opened(path), encoding, errors) as file:
+            if file.read(1) != "\ufeff":
+                file.seek(0)
+            yield file
     except UnicodeDecodeError:
-        raise InputError(NOT_TEXT) from None
+        raise EncodingError(NOT_TEXT) from None
+
+
+def lines(
+    path: Path, encoding: str = "utf-8", errors: str = "strict", longest: int = limits.LINE_CHARACTERS
+) -> Iterator[str]:
+    with opened_text(path, encoding, errors) as file:
+        for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
+            if len(line) > longest:
+                raise InputError(
+                    f"line {number} is over the limit of {longest:,} characters; a table has a line for "
+                    f"each row, and at most {limits.NAMED_COLUMNS:,} named columns"
+                )
+            yield line
 
 
 def head(text: Iterable[str]) -> list[str]:
@@ -55,6 +115,8 @@ def head(text: Iterable[str]) -> list[str]:
         found.append(line)
         filled += not line.isspace()
         size += len(line)
+        if len(found) - filled > HEAD_BLANK_LINES:
+            break
         if filled >= HEAD_LINES or (filled >= 10 and size > HEAD_CHARACTERS):
             break
     return found

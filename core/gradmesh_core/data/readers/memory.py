@@ -9,12 +9,8 @@ import numpy as np
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array, Matrix
 from gradmesh_core.data.readers.assemble import RawColumn, assemble
-from gradmesh_core.data.readers.cells import (
-    TYPED,
-    Cells,
-    spell_cell,
-    spelled_in_type,
-)
+from gradmesh_core.data.readers.cells import TYPED, Cells, spell_cell
+from gradmesh_core.data.readers.meaning import spelled_in_type
 from gradmesh_core.data.readers.missing import matrix_without
 from gradmesh_core.data.readers.names import check_rows, check_width
 from gradmesh_core.data.readers.options import ReadOptions

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from gradmesh_core.arrays import Array, Matrix
-from gradmesh_core.data.readers.cells import MISSING, Cells, Style, is_padded, labels
+from gradmesh_core.data.readers.cells import Cells, Style, labels
 from gradmesh_core.data.readers.options import ReadOptions
+from gradmesh_core.data.readers.spellings import MISSING, is_padded
 from gradmesh_core.data.table import Flaw, Text, as_number
 from gradmesh_core.errors import InputError
 from gradmesh_core.wording import option
@@ -61,9 +62,13 @@ def _numbers(codes: Collection[str]) -> list[float]:
     return [number for code in codes if (number := as_number(code)) is not None]
 
 
+def codes_of_na(cells: Cells) -> list[int]:
+    return [code for code, cell in enumerate(cells.values) if "NA" in cell and cell.strip() == "NA"]
+
+
 def rows_of_na(cells: Cells) -> Array | None:
     """Which rows hold NA, if any does."""
-    codes = [code for code, cell in enumerate(cells.values) if "NA" in cell and cell.strip() == "NA"]
+    codes = codes_of_na(cells)
     return np.isin(cells.codes, codes) if codes else None
 
 

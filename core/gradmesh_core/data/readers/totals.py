@@ -7,11 +7,18 @@ equal the statistics of other rows, in a way that a real row would seldom do by 
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
 
 import numpy as np
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.data.readers.summaries import (
+    any_statistic,
+    cell_chance,
+    last_digit,
+    other_statistics,
+    sum_and_mean,
+    without_gaps,
+)
 from gradmesh_core.data.table import Text
 from gradmesh_core.errors import InputError
 
@@ -65,6 +72,7 @@ class _Search:
         self.numbers = numbers
         self.texts = texts
         self.found = np.zeros(rows, dtype=bool)
+        self.middles: dict[int, tuple[float, int]] = {}  # sums and counts, by column
 
     def labelled(self, text: Text) -> list[int]:
         """Mark the summary rows that this column labels. Returns a few labelled rows that match nothing."""
@@ -87,7 +95,7 @@ class _Search:
             at = int(np.searchsorted(cuts, np.searchsorted(data, row)))
             groups = [data[cuts[i] : cuts[i + 1]] for i in (at - 1, at) if 0 <= i < len(cuts) - 1]
             groups += [data] if self._is_at_edge(row) and len(cuts) > 2 else []
-            chance = min((self._chance(row, group, _sum_and_mean) for group in groups), default=math.inf)
+            chance = min((self._chance(row, group, sum_and_mean) for group in groups), default=math.inf)
             if self._is_bare_label(row, text):
                 self.found[row] = True
             elif chance <= 1:
@@ -102,7 +110,7 @@ class _Search:
                 self.found[list(chances)] = True
         for row in others:
             limit = 1 if self.found.any() else LABEL_CHANCE / 10
-            self.found[row] |= self._chance(row, data, _other_statistics) <= limit
+            self.found[row] |= self._chance(row, data, other_statistics) <= limit
         return unmatched[-EDGE_ROWS:]
 
     def subtotals(self) -> None:
@@ -120,7 +128,7 @@ class _Search:
             row = start + length
             is_first = start == 0
             limit = NO_LABEL_CHANCE if is_first else LABEL_CHANCE
-            chance = self._chance(row, slice(start, row), _sum_and_mean, has_label=False)
+            chance = self._chance(row, slice(start, row), sum_and_mean, has_label=False)
             if (length >= FEWEST_ROWS or not is_first) and chance < limit:
                 yield row
 
@@ -136,7 +144,7 @@ class _Search:
         skipped = self.found[start:stop]
         group = start + np.flatnonzero(~skipped) if skipped.any() else slice(start, stop)
         if not self.found[row] and len(skipped) - np.count_nonzero(skipped) >= FEWEST_ROWS:
-            statistics = _any_statistic if skipped.any() else _sum_and_mean
+            statistics = any_statistic if skipped.any() else sum_and_mean
             self.found[row] = self._chance(row, group, statistics, has_label=False) < NO_LABEL_CHANCE
 
     def is_suspect(self, row: int, text: Text) -> bool:
@@ -161,15 +169,13 @@ class _Search:
         matches = 0
         misses = 0
         has_towering_sum = False
-        for column in self.numbers:
+        for j, column in enumerate(self.numbers):
             value = float(column[row])
             if math.isnan(value):
                 continue
-            values = column[group]
-            values = values[~np.isnan(values)] if np.isnan(values.sum()) else values
-            error = min((abs(value - each) for each in statistics(values)), default=math.inf)
-            rounding = _last_digit(value) / 2 + 1e-9 * abs(value)
-            chance = _cell_chance(value, rounding, column) if error <= rounding else math.inf
+            error = min((abs(value - each) for each in self._of(statistics, j, group)), default=math.inf)
+            rounding = last_digit(value) / 2 + 1e-9 * abs(value)
+            chance = cell_chance(value, rounding, column) if error <= rounding else math.inf
             # A common value, such as 0 in a column of 0 and 1, is a rounded mean only by accident.
             if chance > 1 or (chance == 1 and error and not has_label):
                 misses += 1
@@ -177,6 +183,7 @@ class _Search:
                     return math.inf
                 continue
             matches += 1
+            values = without_gaps(column[group])
             if chance < 0.1 and len(values) and abs(value) > 3 * np.abs(values).max():
                 has_towering_sum = True
                 chance *= 1e-6
@@ -195,6 +202,24 @@ class _Search:
                 has_level = True
         # A real row whose gaps were filled with means matches in most columns, so means must match in all.
         return chance if has_towering_sum or not (misses or has_level) else math.inf
+
+    def _of(self, statistics: Callable[[Array], Sequence[float]], j: int, group: Rows) -> Sequence[float]:
+        """A group's statistics in a column. The edge rows' groups share the middle, which is summed once."""
+        column = self.numbers[j]
+        end = self.rows - EDGE_ROWS
+        if not (
+            statistics is sum_and_mean
+            and isinstance(group, slice)
+            and group.start <= EDGE_ROWS < end <= group.stop
+        ):
+            return statistics(without_gaps(column[group]))
+        if j not in self.middles:
+            middle = without_gaps(column[EDGE_ROWS:end])
+            self.middles[j] = (float(middle.sum()), len(middle))
+        total, count = self.middles[j]
+        ends = without_gaps(np.append(column[group.start : EDGE_ROWS], column[end : group.stop]))
+        total += float(ends.sum())
+        return (total, total / max(1, count + len(ends)))
 
     def _rows_labelled(self, text: Text, matches: Callable[[str], object]) -> list[int]:
         codes: Sequence[int] = range(len(text.values))
@@ -216,36 +241,3 @@ class _Search:
             and all(other is text or other.flaw or other.codes[row] < 0 for other in self.texts)
             and self._is_lone_label(row, text)
         )
-
-
-def _sum_and_mean(values: Array) -> Sequence[float]:
-    total = float(values.sum())
-    return (total, total / len(values)) if len(values) else (0,)
-
-
-def _other_statistics(values: Array) -> Sequence[float]:
-    if len(values) < 2:
-        return (len(values),)
-    variances = [values.var(), values.var(ddof=1)]
-    return (len(values), *np.quantile(values, [0, 0.25, 0.5, 0.75, 1]), *variances, *np.sqrt(variances))
-
-
-def _any_statistic(values: Array) -> Sequence[float]:
-    """What a row next to a total may hold. Medians and extremes are left out, as real rows hold those."""
-    deviations = (values.std(), values.std(ddof=1)) if len(values) > 1 else ()
-    return (*_sum_and_mean(values), *deviations)
-
-
-def _last_digit(value: float) -> float:
-    """The place of a number's last digit: 0.1 for 26.7, and 1 for a whole number."""
-    return 1.0 if value.is_integer() else 10.0 ** int(Decimal(repr(value)).as_tuple().exponent)
-
-
-def _cell_chance(value: float, rounding: float, column: Array) -> float:
-    """Roughly how often a cell of the column lies this near the value; 1 for a common value."""
-    sample = column[:5000]
-    sample = np.append(sample[~np.isnan(sample)], value)
-    others = max(0, int(np.count_nonzero(np.abs(sample - value) <= rounding)) - 2)
-    spread = float(np.ptp(sample))
-    share = others / len(sample)
-    return 1.0 if share > 0.1 else max(share, 2 * rounding / (spread + 2 * rounding))
