@@ -18,6 +18,7 @@ from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1.control_pb2 import Diagnosis, Probe
 
 TRIES = 4  # the first pays for the handshake
+PATIENCE = 8.0  # seconds; the handshake takes four round trips, and a full link's are of a second or two
 
 
 async def diagnose(context: AgentContext, probe: Probe) -> Diagnosis:
@@ -37,12 +38,13 @@ async def diagnose(context: AgentContext, probe: Probe) -> Diagnosis:
 async def _reach(identity: Identity, site: str, address: str) -> Diagnosis.Reach:
     times = []
     try:
-        if fault := await asyncio.to_thread(channels.explain, identity, address, "agent", site):
+        if fault := await asyncio.to_thread(channels.explain, identity, address, "agent", site, PATIENCE):
             return Diagnosis.Reach(site=site, fault=fault)
         async with channels.dial(identity, address, "agent", site) as channel:
+            health = health_pb2_grpc.HealthStub(channel)
             for _ in range(TRIES):
                 began = time.perf_counter()
-                await health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=5)
+                await health.Check(health_pb2.HealthCheckRequest(), timeout=PATIENCE)
                 times.append(time.perf_counter() - began)
     except GradmeshError as error:
         return Diagnosis.Reach(site=site, fault=str(error))

@@ -1,7 +1,6 @@
 """One edge of the graph: a ledger, carried by whichever gRPC stream is alive."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -9,8 +8,9 @@ from typing import Any
 
 import grpc
 
-from gradmesh_agent.ledger import BrokenProtocol, Ledger
+from gradmesh_agent.ledger import RECEIPT, BrokenProtocol, Ledger
 from gradmesh_proto import channels
+from gradmesh_proto.pacing.stream import PacedChannel
 from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1.link_pb2 import ExchangeRequest, Frame
 from gradmesh_proto.v1.link_pb2_grpc import LinkServiceStub
@@ -47,7 +47,7 @@ class Link:
         self.streams = 0  # that have been up
         self.fault = ""
         self.waiting_since: float | None = None
-        self._broken: BrokenProtocol | None = None
+        self._broken: BrokenProtocol | MemoryError | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._news = Signal()
         self._arrival = Signal()
@@ -103,24 +103,34 @@ class Link:
                     self._news.wake()
                 self._arrival.wake()
                 frame = (await stream.read()).frame
-        except BrokenProtocol as error:
-            self._broken = error
-            self._arrival.wake()
+        except (BrokenProtocol, MemoryError) as error:
+            self._break(error)
         except Exception:  # the stream is over: gRPC raised, or gave its end mark, which has no frame
             pass
 
     async def _write(self, stream: Any, message: Callable[..., Any]) -> None:
         ledger = self.ledger
-        with contextlib.suppress(Exception):  # gRPC has many ways to say that a stream is over
+        try:
+            # A stream counts as up from its first frame, which must not be one that takes minutes to arrive.
+            await stream.write(message(frame=Frame(job=ledger.job, epoch=ledger.epoch, **RECEIPT)))
             while True:
                 while not ledger.has_news:
                     await self._news.wait()
                 await stream.write(message(frame=ledger.outgoing()))
+        except MemoryError as error:
+            self._break(error)
+        except Exception:  # gRPC has many ways to say that a stream is over
+            pass
+
+    def _break(self, error: BrokenProtocol | MemoryError) -> None:
+        """End the job: a new stream would meet the same."""
+        self._broken = error
+        self._arrival.wake()
 
     async def dial(self, identity: Identity, address: str, at_once: bool) -> None:
         """Keep the link up from this end. One end dials at once; the other, only while that fails."""
         async with channels.dial(identity, address, "agent", self.neighbour) as channel:
-            stub = LinkServiceStub(channel)
+            stub = LinkServiceStub(PacedChannel(channel))
             while True:
                 if not at_once or self._tasks:
                     await asyncio.sleep(SECOND_DIALLER)

@@ -59,7 +59,7 @@ def _findings(args: argparse.Namespace, now: float) -> Iterator[Finding]:
     channels.quiet()
     identity = Identity.load(args.identity, None)
     yield certificate_finding(f"{identity.role} {identity.name}", identity.expires, now)
-    if fault := channels.explain(identity, args.orchestrator, "orchestrator"):
+    if fault := channels.explain(identity, args.orchestrator, "orchestrator", patience=8):
         yield NETWORK, fault
         return
     yield OK, f"the orchestrator at {args.orchestrator} answers, and has a certificate of our authority"

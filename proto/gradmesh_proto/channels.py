@@ -7,17 +7,18 @@ import os
 import re
 import socket
 import sys
-import time
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
 
 import grpc
 
 from gradmesh_core import limits
 from gradmesh_core.errors import InputError, NetworkError
-from gradmesh_proto.security.identity import Identity, Principal, date, host_name, principal
+from gradmesh_proto.pacing import pacer
+from gradmesh_proto.pacing.server import PacingInterceptor
+from gradmesh_proto.proxy import Proxy, proxy_for
+from gradmesh_proto.security.identity import Identity, Principal, host_name, principal
 
-MAX_MESSAGE = 4 << 20
+MAX_MESSAGE = pacer.MAX_MESSAGE
 
 _BOTH = {
     # A peer cannot make us hold more than this for one message. Large arrays travel in chunks.
@@ -25,6 +26,7 @@ _BOTH = {
     "grpc.max_send_message_length": MAX_MESSAGE,
     # A frozen peer is noticed 8 to 11 s after it stops. Most of that is the wait for the answer, which a
     # crowded machine needs. gRPC's own threads answer, so a long computation is not taken for death.
+    # A ping waits behind whatever was written before it; `pacing` keeps that short on a slow link.
     "grpc.keepalive_time_ms": 3_000,
     "grpc.keepalive_timeout_ms": 8_000,
     "grpc.http2.ping_timeout_ms": 8_000,  # internal, but without it the wait is a minute; a test pins it
@@ -59,7 +61,7 @@ _CLIENT = _BOTH | {
     "grpc.enable_retries": 0,
     # Settings come from here, never from a DNS record.
     "grpc.service_config_disable_resolution": 1,
-    # `https_proxy` and its kin would catch even loopback. GRADMESH_PROXY turns this back on.
+    # `https_proxy` and its kin would catch even loopback. `_channel` dials GRADMESH_PROXY itself.
     "grpc.enable_http_proxy": 0,
 }
 
@@ -78,9 +80,10 @@ def use_batch_scheduling() -> None:
     Each frame wakes several of gRPC's threads. By default each would interrupt the one that holds Python's
     lock, only to wait for that lock. Call it before any thread starts; they inherit it.
     """
-    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
-        with contextlib.suppress(PermissionError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # a sandbox may refuse, and only speed is lost
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -117,14 +120,15 @@ def is_loopback(host: str) -> bool:
 def listen(identity: Identity, address: str) -> tuple[grpc.aio.Server, int]:
     """A server, not yet started, that admits only our authority's members; and the port that it holds."""
     _check_bindable(address)
+    _use_system_resolver()
     credentials = grpc.ssl_server_credentials(
         [(identity.key, identity.certificate)], identity.authority, require_client_auth=True
     )
-    server = grpc.aio.server(options=list(_SERVER.items()))
+    server = grpc.aio.server(interceptors=[PacingInterceptor()], options=list(_SERVER.items()))
     try:
         return server, server.add_secure_port(address, credentials)
     except RuntimeError as error:
-        raise cannot_listen(address, os.strerror(errno.EADDRINUSE)) from error
+        raise cannot_listen(address, "Address already in use") from error
 
 
 def dial(identity: Identity, address: str, role: str, name: str = "") -> grpc.aio.Channel:
@@ -143,55 +147,60 @@ def caller(context: grpc.aio.ServicerContext) -> Principal:
     return principal(certificate)
 
 
-def explain(identity: Identity, address: str, role: str, name: str = "") -> str | None:
-    """Why `dial` cannot connect, in one line, or None if it can. Blocks for five seconds at most."""
-    from gradmesh_proto.probe import diagnose
+def explain(identity: Identity, address: str, role: str, name: str = "", patience: float = 2.5) -> str | None:
+    """Why `dial` cannot connect within `patience` seconds, in one line, or None if it can."""
+    from gradmesh_proto import probe
 
+    if _failure(identity, address, role, name, patience) is None:
+        return None
+    host, port = split_address(address)
+    fault = probe.diagnose(identity, host, port, _proxy(host), role, name, seconds=2.5)
+    # The server may have started between gRPC's try and the probe's.
+    if not fault and (error := _failure(identity, address, role, name, patience)):
+        is_silent = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+        fault = probe.unexplained(identity, is_silent, error.details() or "")
+    return f"cannot connect to {address}: {fault}" if fault else None
+
+
+def _failure(identity: Identity, address: str, role: str, name: str, seconds: float) -> grpc.RpcError | None:
+    """What gRPC says if a call gets no answer. "No such method" is an answer."""
     with dial_blocking(identity, address, role, name) as channel:
         try:
-            channel.unary_unary("/gradmesh.Probe/Probe")(b"", timeout=2.5)
-            return None
+            channel.unary_unary("/gradmesh.Probe/Probe")(b"", timeout=seconds)
         except grpc.RpcError as error:
-            if error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
-                return None  # "no such method" is an answer
-            silent = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
-    host, port = split_address(address)
-    if found := diagnose(identity, host, port, _proxy(host), role, name, seconds=2.5):
-        fault = found
-    elif silent:
-        fault = "it is the right server, but too busy to answer; try again"
-    elif identity.expires < time.time():
-        fault = f"our own certificate expired on {date(identity.expires)}; renew it and restart"
-    else:
-        fault = f"it refused the certificate of {identity.name}; check that machine's clock and authority"
-    return f"cannot connect to {address}: {fault}"
+            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
+                return error
+    return None
 
 
 def _channel(
     identity: Identity, address: str, role: str, name: str
 ) -> tuple[str, Any, list[tuple[str, Any]]]:
     host, _ = split_address(address)
+    _use_system_resolver()
     # TLS checks the server's certificate against this name, whatever address was dialled.
     options = _CLIENT | {"grpc.default_authority": host_name(role, name)}
     if proxy := _proxy(host):
-        options |= {"grpc.enable_http_proxy": 1, "grpc.http_proxy": proxy.geturl()}
+        # gRPC's `http_proxy` reads `no_proxy` by rules of its own. These are internal; a test pins them.
+        options["grpc.http_connect_server"] = address
+        if proxy.headers:
+            options["grpc.http_connect_headers"] = "\n".join(map(":".join, proxy.headers.items()))
+        address = join_address(proxy.host, proxy.port)
     credentials = grpc.ssl_channel_credentials(identity.authority, identity.key, identity.certificate)
     # With no scheme, a host called `unix` would be taken for one.
     return f"dns:///{address.replace('%', '%25')}", credentials, list(options.items())
 
 
-def _proxy(host: str) -> SplitResult | None:
-    """The HTTP proxy that GRADMESH_PROXY asks for. Loopback never goes through it."""
-    url = os.environ.get("GRADMESH_PROXY")
-    if not url or is_loopback(host):
-        return None
-    try:
-        proxy = urlsplit(url)
-        if proxy.scheme != "http" or not proxy.hostname or not proxy.port:
-            raise ValueError("not an HTTP proxy")
-    except ValueError:
-        raise InputError("GRADMESH_PROXY must have the form http://[USER:PASSWORD@]HOST:PORT") from None
-    return proxy
+def _use_system_resolver() -> None:
+    """gRPC's own resolver asks the DNS servers directly, and misses the names of a VPN, mDNS or NSS.
+
+    Only the environment can choose, and gRPC reads it once, at its first server or channel.
+    """
+    os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
+
+
+def _proxy(host: str) -> Proxy | None:
+    return None if is_loopback(host) else proxy_for(host)
 
 
 def _check_bindable(address: str) -> None:
@@ -204,7 +213,8 @@ def _check_bindable(address: str) -> None:
     for family, kind, _, _, place in places:
         try:
             with socket.socket(family, kind) as trial:
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                if sys.platform != "win32":  # where this would let us bind a port that is taken
+                    trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 trial.bind(place)
         except OSError as error:
             faults.append(error)

@@ -1,21 +1,22 @@
 """Walk through a connection step by step to find the one that fails. gRPC says only "unavailable"."""
 
-import base64
 import http.client
 import queue
 import socket
 import ssl
 import threading
-from urllib.parse import SplitResult, unquote
+import time
 
 from gradmesh_core.errors import NetworkError
-from gradmesh_proto.security.identity import Identity, host_name
+from gradmesh_core.wording import printable
+from gradmesh_proto.proxy import Proxy
+from gradmesh_proto.security.identity import Identity, date, host_name
 
 _TIMED_OUT = "it timed out; check the address, the firewall, and that the service is not frozen"
 
 
 def diagnose(
-    identity: Identity, host: str, port: int, proxy: SplitResult | None, role: str, name: str, seconds: float
+    identity: Identity, host: str, port: int, proxy: Proxy | None, role: str, name: str, seconds: float
 ) -> str | None:
     """What is wrong with the way to a server or with its certificate, or None if nothing is."""
     found: queue.SimpleQueue[str | None] = queue.SimpleQueue()
@@ -33,7 +34,23 @@ def diagnose(
         return _TIMED_OUT
 
 
-def _certificate(host: str, port: int, proxy: SplitResult | None, seconds: float) -> bytes:
+def unexplained(identity: Identity, is_silent: bool, details: str) -> str:
+    """The way and the server are right, yet gRPC fails. A server that refuses us only hangs up."""
+    if identity.expires < time.time():
+        return f"our own certificate expired on {date(identity.expires)}; renew it and restart"
+    try:
+        identity.check(identity.certificate)
+    except NetworkError as error:  # the server has our authority, and so finds the same
+        return f"it refused our certificate: {error}"
+    if is_silent:
+        return "it is the right server, but too busy or too slow to answer; try again"
+    if "resolving" in details:  # the program used gRPC before we could choose its resolver
+        return "gRPC cannot resolve the name, though the system can; start with GRPC_DNS_RESOLVER=native"
+    said = printable(details.rpartition(": ")[2][:100])
+    return f"it is the right server, but the call failed ({said}); try again, and check that machine's clock"
+
+
+def _certificate(host: str, port: int, proxy: Proxy | None, seconds: float) -> bytes:
     """The certificate that a server shows, unchecked. Nothing is sent to it but the handshake."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
@@ -43,13 +60,11 @@ def _certificate(host: str, port: int, proxy: SplitResult | None, seconds: float
         return ssl.DER_cert_to_PEM_cert(secure.getpeercert(binary_form=True) or b"").encode()
 
 
-def _connect(host: str, port: int, proxy: SplitResult | None, seconds: float) -> socket.socket:
+def _connect(host: str, port: int, proxy: Proxy | None, seconds: float) -> socket.socket:
     if proxy is None:
         return socket.create_connection((host, port), seconds)
-    user = unquote(proxy.netloc.rpartition("@")[0]).encode()
-    tunnel = http.client.HTTPConnection(str(proxy.hostname), proxy.port, seconds)
-    headers = {"Proxy-Authorization": f"Basic {base64.b64encode(user).decode()}"} if user else {}
-    tunnel.set_tunnel(host, port, headers)
+    tunnel = http.client.HTTPConnection(proxy.host, proxy.port, seconds)
+    tunnel.set_tunnel(host, port, proxy.headers)
     tunnel.connect()
     return tunnel.sock
 

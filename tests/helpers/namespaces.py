@@ -108,9 +108,9 @@ class Host:
         """One of the host's files, as this process can reach it."""
         return Path(f"/proc/{self.pid}/root{path}")
 
-    def run(self, command, env=None, check=True):
+    def run(self, command, env=None, check=True, timeout=150):
         """Run a list of words or a shell script to its end."""
-        done = subprocess.run(self._inside(command, env), capture_output=True, text=True, timeout=150)
+        done = subprocess.run(self._inside(command, env), capture_output=True, text=True, timeout=timeout)
         assert not (check and done.returncode), f"{self.name}: {command}\n{done.stdout}{done.stderr}"
         return done
 
@@ -191,6 +191,20 @@ class Network(contextlib.AbstractContextManager):
             names.write(f"{host.address} {name}.example.org {name}\n")
         return host
 
+    def throttle(self, host, kbit, queue=2):
+        """Slow a host's link both ways, behind a queue of so many seconds.
+
+        The queues are in the switch. In the host, its kernel would see them fill, and hold TCP back.
+        """
+        port = host.port
+        shape = f"root tbf rate {kbit}kbit burst 4kb latency {queue}s"
+        self.switch.run(f"""
+            ip link add {port}a type veth peer name {port}b; ip link add {port}lan up type bridge
+            ip link set {port} master {port}lan; ip link set {port}a master {port}lan up
+            ip link set {port}b master lan up
+            for end in a b; do {program("tc")} qdisc add dev {port}$end {shape}; done
+        """)
+
     def delay(self, host, milliseconds):
         """Hold up every frame to or from a host. It goes through VDE, as not every kernel has netem."""
         port = host.port
@@ -206,28 +220,34 @@ class Network(contextlib.AbstractContextManager):
 
 
 def start_hospitals(network, dial_only=()):
-    """An orchestrator on `hub`, and a host for each hospital. Returns a way to run an operator's command."""
+    return start_sites(network, hospitals(), dial_only)
+
+
+def start_sites(network, files, dial_only=(), rules=()):
+    """An orchestrator on `hub`, and a host for each site. Returns a way to run an operator's command."""
     authority, wildcard = Authority.create(), "[::]" if network.ipv6 else "0.0.0.0"
     reach = ["--orchestrator", "hub:7400"]
 
     def issue(host, name, role):
-        host.file(f"/root/{name}.pem").write_bytes(authority.issue(name, role, 365))
+        if not (file := host.file(f"/root/{name}.pem")).exists():
+            file.write_bytes(authority.issue(name, role, 365))
         return ["--identity", f"/root/{name}.pem"]
 
     hub = network.host("hub", *CHECKOUT)
     options = [*issue(hub, "hub", "orchestrator"), "--listen", f"{wildcard}:7400", "--state", "/root/state"]
     hub.start([*GRADMESH, "orchestrator", *options])
-    for name, rows in hospitals().items():
+    for name, rows in files.items():
         site = network.host(name, *CHECKOUT, (rows, "/root/rows.csv", "ro"))
         options = [*issue(site, name, "agent"), *reach, "--data", "/root/rows.csv", "--state", "/root/state"]
         listen = ["--dial-only"] if name in dial_only else ["--listen", f"{wildcard}:7401"]
-        site.start([*GRADMESH, "agent", *options, *listen])
-    alice = [*issue(hub, "alice", "operator"), *reach]
+        site.start([*GRADMESH, "agent", *options, *listen, *rules])
+    issue(hub, "alice", "operator")
 
-    def operate(*arguments):
-        return hub.run([*GRADMESH, *arguments, *alice], check=False)
+    def operate(*arguments, at=hub, timeout=150):
+        alice = [*issue(at, "alice", "operator"), *reach]
+        return at.run([*GRADMESH, *arguments, *alice], check=False, timeout=timeout)
 
-    until(lambda: hub.log.read_text().count(" joined") >= 4, what="the sites")
+    until(lambda: hub.log.read_text().count(" joined") >= len(files), what="the sites")
     return operate
 
 
