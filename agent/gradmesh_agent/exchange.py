@@ -44,7 +44,7 @@ class Exchange:
         self.worker = worker
         self.mixer = Mixer(mesh, place, links, masker)
         self.all_reducer = AllReducer(mesh, place, links, masker)
-        self.children = [links[j] for j in place.children]
+        self.children = {j: links[j] for j in place.children}
         self.parent = None if place.parent is None else links[place.parent]
         self.wants_checkpoint = wants_checkpoint
         self.checkpoint_due = False
@@ -67,7 +67,7 @@ class Exchange:
         layout = zlib.crc32(repr([(array.shape, request.wide) for array in request.arrays]).encode())
         words = await self.worker.run(Words, request, self.masker)
         peak = 0.0 if request.peak is None else float(request.peak[0])
-        for child in self.children:
+        for child in self.children.values():
             for offset in range(0, words.size, codec.PIECE):
                 frame, payload = await child.receive(SUM, self.round, layout)
                 if len(payload) != min(words.size - offset, codec.PIECE):
@@ -78,30 +78,37 @@ class Exchange:
         if self.parent is None:
             return await self._announce(lambda: request.answer(words.totals(self.sites), peak), request.reply)
         self._send([self.parent], words.tobytes(), kind=SUM, layout=layout, flag=words.flag, peak=peak)
-        return await self._value(self.parent, ANSWER, request.reply, self.children)
+        return await self._value(self.parent, ANSWER, request.reply, self.children.values())
 
     async def gather(self, request: Gather) -> Any:
         self.round += 1
         kind: Any = list[tuple[int, request.item]]  # type: ignore[name-defined]
         items = as_record(codec.unpack(codec.pack([(self.index, request.items[0])])), kind)
-        for child in self.children:
-            items += await self._value(child, GATHER, kind, [])
+        by_index = dict(items)
+        for index, child in self.children.items():
+            theirs = await self._value(child, GATHER, kind, [])
+            indices = {i for i, _ in theirs if 0 <= i < self.sites and i not in by_index}
+            if len(indices) < len(theirs) or index not in indices:
+                raise BrokenProtocol(child.neighbour, "its message does not name the right sites")
+            by_index.update(theirs)
         if self.parent is None:
-            by_index = dict(items)
+            if len(by_index) < self.sites:
+                senders = " or ".join(child.neighbour for child in self.children.values())
+                raise BrokenProtocol(senders, "its message leaves out a site")
             return await self._announce(
                 lambda: request.then([by_index[i] for i in range(self.sites)]), request.reply
             )
-        self._send([self.parent], codec.pack(items), kind=GATHER)
-        return await self._value(self.parent, ANSWER, request.reply, self.children)
+        self._send([self.parent], codec.pack(list(by_index.items())), kind=GATHER)
+        return await self._value(self.parent, ANSWER, request.reply, self.children.values())
 
     async def _announce(self, decide: Callable[[], Any], reply: Any) -> Any:
         """The root takes its own answer from the same bytes as everyone else."""
         packed = await self.worker.run(lambda: codec.pack(decide()))
         self.checkpoint_due |= self.wants_checkpoint()
-        self._send(self.children, packed, kind=ANSWER, flag=self.checkpoint_due)
+        self._send(self.children.values(), packed, kind=ANSWER, flag=self.checkpoint_due)
         return as_record(codec.unpack(packed), reply)
 
-    async def _value(self, link: Link, kind: int, record: Any, onward: list[Link]) -> Any:
+    async def _value(self, link: Link, kind: int, record: Any, onward: Iterable[Link]) -> Any:
         """A packed value of the type `record` and of any size, passed on piece by piece as it comes."""
         packed = bytearray()
         more = True
