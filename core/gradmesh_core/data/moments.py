@@ -11,8 +11,10 @@ from gradmesh_core.data.encoding import CHUNK
 from gradmesh_core.data.scales import compare_scales
 from gradmesh_core.errors import InputError
 from gradmesh_core.protocol.requests import Routine, Sum
+from gradmesh_core.protocol.wire import LARGEST_TOTAL, SMALLEST_TOTAL
 
 PIECE = 1 << 17  # columns in one Sum: 12 MB of wide words
+TINY = 1e-20  # a mean under which a column's whole spread may be lost in a Sum's rounding
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,12 @@ def moments(sites: Mapping[int, Numbers], rows: int, compared: int) -> Routine[M
     for index, site in sites.items():
         flags += compare_scales(index, own[index], pooled)
         values += site.powers(centre)[1:]
+    # Squares that a Sum would round to 0 are raised until it does not. The column would pass for a constant.
+    is_tiny = np.abs(centre) < TINY
+    values[1, is_tiny & values.any(axis=0) & (values[1] < SMALLEST_TOTAL * 1e-10)] = SMALLEST_TOTAL * 1e-10
     (first, second), flags = yield from _totals(values, flags)
+    if (is_tiny & (second > 0) & (second < SMALLEST_TOTAL)).any():
+        raise InputError("a column has only values under about 1e-20, too small to add up safely; rescale it")
     mean = centre + first / filled
     deviation = np.sqrt(np.maximum(second - first**2 / filled, 0) / rows)
     return Moments(mean, np.where(deviation > 1e-15 * np.abs(mean), deviation, 0.0), flags)
@@ -74,7 +81,7 @@ def _totals(values: Array, extra: Array) -> Routine[tuple[Array, Array]]:
     for start in range(PIECE, values.shape[1], PIECE):
         pieces.append((yield Sum(values[None, :, start : start + PIECE], wide=True)))
     total = np.concatenate(pieces, axis=-1)
-    if not np.isfinite(total).all():
+    if not (np.abs(total) < LARGEST_TOTAL).all():
         raise InputError("a column has values past about 1e24, too large to add up safely; rescale it")
     return total, extra
 

@@ -6,9 +6,13 @@ At a given α, the loss is (y + 1/α)·log(1 + αμ) − ys. At α = 0 it is Poi
 import numpy as np
 
 from gradmesh_core.arrays import Array
+from gradmesh_core.errors import InputError
+from gradmesh_core.families.base import TargetScale
 from gradmesh_core.families.poisson import Poisson
+from gradmesh_core.wording import option
 
 LARGE = 100  # from here on, the digamma function's series is exact to rounding
+LARGEST_MEAN = 1e9  # past this, the loss is a small difference of terms too large to give it
 
 
 class NegativeBinomial(Poisson):
@@ -35,6 +39,17 @@ class NegativeBinomial(Poisson):
         mu = np.exp(s)
         return mu * (1 + self.alpha * y) / (1 + self.alpha * mu) ** 2
 
+    def target_scale(self, name: str, mean: float, deviation: float, may_centre: bool) -> TargetScale:
+        if mean > LARGEST_MEAN:
+            raise InputError(
+                f"{name} averages {mean:.1e}, and the negative binomial takes up to 1e9; rescale it, or give "
+                + option("family")
+                + " poisson with "
+                + option("se")
+                + " robust"
+            )
+        return super().target_scale(name, mean, deviation, may_centre)
+
     def constants(self, y: Array, weights: Array | None = None) -> tuple[float, float]:
         perfect, factorials = super().constants(y, weights)
         if not self.alpha:
@@ -53,7 +68,9 @@ class NegativeBinomial(Poisson):
         u = (y - mu) / (r + mu)
         values, positions = np.unique(y, return_inverse=True)
         first, second = (_digamma_less_log(values + r) - _digamma_less_log(np.array([r])))[:, positions]
-        slope = r * (first + np.log1p(u) - u)
+        # Where y is far under a huge μ, 1 + u has lost its digits.
+        log_ratio = np.where(u > -0.5, np.log1p(np.maximum(u, -0.5)), np.log((r + y) / (r + mu)))
+        slope = r * (first + log_ratio - u)
         return slope, -slope - r**2 * (second + u**2 / (r + y)), r * mu * u / (r + mu)
 
 

@@ -10,6 +10,7 @@ from gradmesh_core.families.base import Family, TargetScale
 from gradmesh_core.wording import option
 
 OVERDISPERSED = 1.5  # times the model's variance: standard errors are then over a fifth too small
+SMALLEST_MEAN = 1e-12  # under this, the Hessian is lost beside the damping of Newton's step
 
 
 class Poisson(Family):
@@ -32,6 +33,8 @@ class Poisson(Family):
     def target_scale(self, name: str, mean: float, deviation: float, may_centre: bool) -> TargetScale:
         if not mean:
             raise InputError(f"{name} is 0 in every row")
+        if mean < SMALLEST_MEAN:
+            raise InputError(f"{name} averages {mean:.1e}, which is too small for counts; rescale it")
         return TargetScale(centre=mean, gradient=mean, intercept=math.log(mean))
 
     def overdispersion(self, name: str, pearson: float, residual_df: float) -> list[str]:

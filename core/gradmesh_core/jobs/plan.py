@@ -17,6 +17,7 @@ from gradmesh_core.jobs.clashes import refuse_clashes
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.network_plan import iterations_for, network_plan
 from gradmesh_core.jobs.problem import Problem
+from gradmesh_core.jobs.scale import check_gossip_scale
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.jobs.uses import needing_settle
 from gradmesh_core.methods.exact.line_search import SolverPlan
@@ -57,6 +58,7 @@ def resolve(job: Job, problem: Problem) -> Plan:
         return Plan(problem, SolverPlan(solver, tol, spec.iterations or solver.max_iterations), [])
     if problem.choice.optimizer:
         return Plan(problem, network_plan(job, problem), [])
+    check_gossip_scale(problem.f, name)
     method = _gossip(job, name, problem)
     notes = []
     if job.mesh.n == 1 and name in GOSSIP:

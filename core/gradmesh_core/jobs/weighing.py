@@ -13,6 +13,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.families import family_named
 from gradmesh_core.objectives.design import Scaling
 from gradmesh_core.protocol.requests import Routine, Sum
+from gradmesh_core.protocol.wire import LARGEST_TOTAL, SMALLEST_TOTAL
 
 
 class Weighed(NamedTuple):
@@ -49,7 +50,7 @@ def weigh(agreed: Agreement, shards: list[Shard]) -> Routine[Weighed]:
             columns += _powers(table, agreed)
     others, columns = yield Sum(others[None], columns[None], wide=True)
     cases = float(others[0, 0])
-    if not (np.isfinite(others).all() and cases > 0):
+    if not (np.abs(np.append(others, columns)).max() < LARGEST_TOTAL and cases > SMALLEST_TOTAL):
         raise InputError("the case weights or offsets are too large or small to add up safely; rescale them")
     _, offset, target = (others[0] / cases).tolist()
     first, second = columns / cases

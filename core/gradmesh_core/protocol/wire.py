@@ -6,6 +6,10 @@ from gradmesh_core.graphs.mesh import Mesh
 
 WIDE_WORD = 48  # bytes that one number of a Sum takes, if its scale is unknown
 NARROW_WORD = 16  # and if it is standardised
+# Totals that a wide word holds, to a dozen digits. Refuse any other by these, and not by the word's overflow,
+# so that the simulator refuses it too.
+SMALLEST_TOTAL = 1e-46
+LARGEST_TOTAL = 1e54
 ALL_REDUCE_BYTES = (
     1 << 16
 )  # to all of a node's neighbours; under this, a second round costs more than it saves

@@ -43,8 +43,11 @@ MAX_QUARTILES = 8_000  # columns of numbers, times the groups and one
 LEVELS_UNASKED = 50  # a column with more is listed only if the job names it
 MAX_LEVELS = 1_000
 LARGEST = 1e20  # the squares of larger numbers overflow a masked Sum
+SMALLEST = 1e-20  # and those of smaller ones are lost in its rounding
 
-Kind = Literal["numbers", "levels", "identifier", "dates", "free text", "many levels", "too large", "empty"]
+Kind = Literal[
+    "numbers", "levels", "identifier", "dates", "free text", "many levels", "too large", "too small", "empty"
+]
 
 
 class Reading(Struct, frozen=True):
@@ -70,6 +73,7 @@ class SiteColumns(Struct, frozen=True):
     description: Description
     varied: list[str]  # the keys of the columns of numbers that have more than a few whole values
     too_large: list[str]
+    too_small: list[str]
     flaws: list[str]
 
 
@@ -114,6 +118,7 @@ def _describe(table: Table, spec: Spec, plan: DataPlan, k: int) -> SiteColumns:
     columns = []
     varied = []
     too_large = []
+    too_small = []
     flaws = []
     for name in _names(table, spec):
         column = find(table, name)
@@ -133,8 +138,11 @@ def _describe(table: Table, spec: Spec, plan: DataPlan, k: int) -> SiteColumns:
         if isinstance(column, np.ndarray) and described.kind == "numbers":
             if described.distinct > 2 and not described.few and not few_values(column[column == column], 1):
                 varied.append(key(name))
-            if max(np.fmax.reduce(column), -np.fmin.reduce(column)) > LARGEST:
+            peak = max(np.fmax.reduce(column), -np.fmin.reduce(column))
+            if peak > LARGEST:
                 too_large.append(key(name))
+            if 0 < peak < SMALLEST:
+                too_small.append(key(name))
     description = Description(
         rows=table.rows,
         unlabelled=0,
@@ -149,7 +157,7 @@ def _describe(table: Table, spec: Spec, plan: DataPlan, k: int) -> SiteColumns:
         dealt=table.dealt,
         notes=table.notes,
     )
-    return SiteColumns(description, varied, too_large, flaws)
+    return SiteColumns(description, varied, too_large, too_small, flaws)
 
 
 def _mentioned(spec: Spec) -> list[str]:
@@ -165,7 +173,8 @@ def _agree(spec: Spec, plan: DataPlan, names: list[str], received: list[SiteColu
             near = difflib.get_close_matches(name, map(name_of, matched), 1)
             raise InputError(f"no site has a column {name}" + (f"; is it {near[0]}?" if near else ""))
     varied = {name for own in received for name in own.varied}
-    too_large = {name for own in received for name in own.too_large}
+    out_of_range: dict[str, Kind] = {name: "too small" for own in received for name in own.too_small}
+    out_of_range |= {name: "too large" for own in received for name in own.too_large}
     dealt = all(site.dealt for site in sites.values())
     warnings = [f"{name}: {flaw}" for name, own in zip(names, received, strict=True) for flaw in own.flaws]
     columns = []
@@ -173,8 +182,8 @@ def _agree(spec: Spec, plan: DataPlan, names: list[str], received: list[SiteColu
     for column in matched:
         name = name_of(column)
         reading = _reading(column, spec, plan, dealt, key(name) in varied)
-        if reading.kind == "numbers" and key(name) in too_large:
-            reading = Reading(name, "too large")
+        if reading.kind == "numbers" and key(name) in out_of_range:
+            reading = Reading(name, out_of_range[key(name)])
         if spec.by and key(name) == key(spec.by):
             by = _checked_by(reading)
         else:

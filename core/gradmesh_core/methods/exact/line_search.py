@@ -114,14 +114,15 @@ class LineSearch:
     def _fell(self, root: SearchState, value: float, x: Array) -> bool:
         """Armijo's test. Near the optimum the fall is lost in rounding, so a rise within rounding passes."""
         rounding = 50 * np.finfo(x.dtype).eps * (abs(value) + 1e-3 * self.f.scale)
-        return root.accepted is None or value <= root.accepted.value + ARMIJO * root.armijo_term + rounding
+        if root.accepted is None or root.direction is None:  # the first point, or the first after a stop
+            return True
+        return value <= root.accepted.value + ARMIJO * root.armijo_term + rounding
 
     def _accept(self, root: SearchState, point: Point, hessian: Array | None) -> Stop | None:
         root.direction = None  # at a million parameters, every vector counts
         found = self.plan.solver.update(root.solver, self.f, point, root.accepted, hessian, self.plan.tol)
         root.accepted = point
         root.length = 1.0
-        root.armijo_term = 0.0  # a search that goes on after a stop begins at this same point
         if isinstance(found, Stop):
             return found
         root.direction = found

@@ -44,7 +44,8 @@ class Newton(Solver[NewtonState]):
             return Stop("converged", x + step)
         # Steps that no longer change the objective are rounding noise if tiny, and separation if large.
         fall = -float(point.gradient @ step) + f.penalty.l1_value(x) - f.penalty.l1_value(x + step)
-        if fall < 1e-12 * f.scale and relative_size(step, x) > 1e-3 and tol and not f.penalty:
+        curvature = f.scale / (1 + (f.family.alpha or 0) * f.scale)  # a negative binomial's is at most 1/α
+        if fall < 1e-12 * curvature and relative_size(step, x) > 1e-3 and tol and not f.penalty:
             return Stop("not_converged", x)
         state.flat_steps = state.flat_steps + 1 if fall < 1e-14 * f.scale else 0
         if state.flat_steps >= MAX_FLAT_STEPS and tol:
