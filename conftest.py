@@ -49,7 +49,7 @@ LONG_TESTS = {
     "test_a_slow_fixed_step_is_not_taken_for_a_swing",
     "test_a_wide_network_never_holds_all_its_rows_activations",
     "test_by_default_no_site_rebuilds_anyone",
-    "test_duckdb_never_changes_the_reading",
+    "test_arrow_never_changes_the_reading",
     "test_each_fault_of_the_network_has_its_own_line",
     "test_every_option_changes_the_result_or_is_refused",
     "test_memory_is_bounded_in_jobs_and_in_links",

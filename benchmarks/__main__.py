@@ -6,11 +6,24 @@ from pathlib import Path
 
 from gradmesh.local.cores import BLAS_THREADS
 
-PARTS = ("rounds", "launch", "answer", "large", "files", "study", "simulator", "memory", "scale", "survey")
+PARTS = (
+    "rounds",
+    "launch",
+    "answer",
+    "large",
+    "files",
+    "study",
+    "simulator",
+    "memory",
+    "scale",
+    "reading",
+    "survey",
+)
 
 
 def main() -> None:
-    os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))  # before NumPy loads, and for every contender
+    # Before NumPy and polars load, and for every contender.
+    os.environ.update(dict.fromkeys((*BLAS_THREADS, "POLARS_MAX_THREADS"), "1"))
     if unknown := set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"there is no part {unknown.pop()}; choose from {', '.join(PARTS)}")
     for part in sys.argv[1:] or PARTS:
