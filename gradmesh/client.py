@@ -86,13 +86,8 @@ class Client:
 
         A job's `message` says what it waits for, such as the sites that have yet to approve it.
         """
-        status = plain_status(self._connection.status())
-        if job is None:
-            return status
-        for entry in status["jobs"]:
-            if entry["job"] == job:
-                return entry
-        raise InputError(f"there is no job {job!r:.60} among the orchestrator's newest")
+        status = plain_status(self._connection.status(job))
+        return status if job is None else status["jobs"][0]
 
     def result(self, job: str, *, progress: bool = False, callback: Callback | None = None) -> Any:
         """Wait for the job to end, and give its Result or Findings. Ctrl-C ends the wait, and not the job."""

@@ -15,7 +15,7 @@ from gradmesh.cli.arguments import (
     job_options,
 )
 from gradmesh.present.progress import Progress
-from gradmesh.present.status import jobs_table, sites_table
+from gradmesh.present.status import UNFINISHED, jobs_table, sites_table
 from gradmesh.present.text import say
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.spec import Spec
@@ -38,6 +38,7 @@ def register(commands: Commands) -> None:
     submit.add_argument("--detach", action="store_true", help="print the job's id, and do not wait")
     add_job_options(submit, local=False)
     add_outputs(submit)
+    status.add_argument("job", metavar="JOB", nargs="?", help="list this job alone, however old it is")
     status.add_argument("--json", action="store_true", help="print JSON")
     result.add_argument("job", metavar="JOB", nargs="?", help="its id (default: the newest job)")
     add_outputs(result)
@@ -55,7 +56,8 @@ def connect(args: argparse.Namespace) -> "Connection":
 def _submit(args: argparse.Namespace) -> None:
     """Run a job on a standing federation, and wait for its result.
 
-    Jobs queue. Ctrl-C leaves the job running, and `--job ID` follows it again.
+    Long jobs take turns, and short ones run beside them.
+    Ctrl-C leaves the job running, and `--job ID` follows it again.
 
       gradmesh submit --identity alice.pem --orchestrator hub:7400 --agents 4 --target outcome
     """
@@ -80,7 +82,12 @@ def submit(spec: Spec, args: argparse.Namespace) -> None:
         raise InputError("give --agents N, the number of sites to wait for, or name the --sites")
     _refuse_detached_files(args)
     with connect(args) as connection:
-        job = connection.submit(spec, args.agents or 0, args.sites or ())
+        try:
+            job = connection.submit(spec, args.agents or 0, args.sites or ())
+        except KeyboardInterrupt as interrupt:
+            for note in getattr(interrupt, "__notes__", ()):
+                say(f"\n{note}")
+            raise
         _follow_unless_detached(connection, job, spec, args)
 
 
@@ -115,26 +122,29 @@ def _result(args: argparse.Namespace) -> None:
     """Fetch a job's result and model, waiting for the job if it has not ended."""
     output.check(args, [args.identity])
     with connect(args) as connection:
-        jobs = connection.status().jobs
-        if not args.job and not jobs:
+        jobs = connection.status(args.job).jobs
+        if not jobs:
             raise InputError("no job has been submitted yet")
-        _follow(connection, args.job or jobs[0].job, Spec(), args)
+        _follow(connection, jobs[0].job, Spec(), args)
 
 
 def _cancel(args: argparse.Namespace) -> None:
     """Stop a job at every site, and remove its checkpoints."""
     with connect(args) as connection:
-        jobs = (
-            [args.job]
-            if args.job
-            else [j.job for j in connection.status().jobs if j.state in ("queued", "running")]
-        )
-        if not jobs:
-            raise InputError("no job is queued or running; name a failed one to remove its checkpoints")
-        if len(jobs) > 1:
-            raise InputError(f"{len(jobs)} jobs are queued or running; name the one to cancel")
-        connection.cancel(jobs[0])
-    print(f"job {jobs[0]} is cancelled")
+        job = args.job or _only_unfinished_job(connection)
+        connection.cancel(job)
+    print(f"job {job} is cancelled")
+
+
+def _only_unfinished_job(connection: "Connection") -> str:
+    status = connection.status()
+    count = sum(status.counts[state] for state in UNFINISHED)
+    if count > 1:
+        raise InputError(f"{count:,} jobs are queued or running; name the one to cancel")
+    for entry in status.jobs:
+        if entry.state in UNFINISHED:
+            return entry.job
+    raise InputError("no job is queued or running; name a failed one to remove its checkpoints")
 
 
 def _status(args: argparse.Namespace) -> None:
@@ -142,10 +152,10 @@ def _status(args: argparse.Namespace) -> None:
     from gradmesh.remote.connection import plain_status
 
     with connect(args) as connection:
-        status = plain_status(connection.status())
+        status = plain_status(connection.status(args.job))
     if args.json:
         print(json.dumps(status, allow_nan=False))
         return
-    print(sites_table(status["sites"]))
-    print()
-    print(jobs_table(status["jobs"]))
+    if args.job is None:
+        print(sites_table(status["sites"]), end="\n\n")
+    print(jobs_table(status["jobs"], status["counts"]))

@@ -5,7 +5,7 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Code = grpc.StatusCode
 OnStatus = Callable[[pb.JobStatus], None]
 PATIENCE = 5.0  # seconds for an orchestrator that is just starting
+STALL = 60.0  # seconds for one that has been sent a job to confirm it
 PAUSE = 0.2  # between tries
 OUTAGES = (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED, Code.UNKNOWN)
 
@@ -83,11 +84,38 @@ class Connection:
             sites=sites,
             signed=signed,
         )
-        self.ask(self.stub.Submit, request, patience)
+        self._reach(job, patience)
+        self._hand_in(request, max(patience, STALL))
         return job
 
-    def status(self) -> pb.GetStatusResponse:
-        return self.ask(self.stub.GetStatus, pb.GetStatusRequest())
+    def _reach(self, job: str, patience: float) -> None:
+        """Hear from the orchestrator first, so that a failure to connect is known to have queued nothing."""
+        request = pb.GetStatusRequest(job=job)
+        with suppress(grpc.RpcError):  # this try fails at once if nothing listens, but waits out a stall
+            self.stub.GetStatus(request, timeout=STALL)
+            return
+        self.ask(self.stub.GetStatus, request, patience)
+
+    def _hand_in(self, request: pb.SubmitRequest, patience: float) -> None:
+        """Once the job has been sent, only an answer tells whether it is queued."""
+        doubt = f"job {request.job} may be queued; ask `gradmesh status {request.job}` before you submit anew"
+        with self._translated_errors():
+            try:
+                self._repeat(self.stub.Submit, request, patience)
+            except KeyboardInterrupt as interrupt:
+                interrupt.add_note(doubt)
+                raise
+            except grpc.RpcError as error:
+                if error.code() not in OUTAGES:
+                    raise
+                raise NetworkError(f"the orchestrator at {self.address} stopped answering: {doubt}") from None
+
+    def status(self, job: str | None = None) -> pb.GetStatusResponse:
+        """The sites and the newest jobs; or that job alone, however old it is."""
+        status = self.ask(self.stub.GetStatus, pb.GetStatusRequest(job=job))
+        if job is not None and [entry.job for entry in status.jobs] != [job]:
+            raise InputError(f"there is no job {job!r:.60}; `gradmesh status` lists the newest")
+        return status
 
     def diagnose(self) -> list[Any]:
         """The Diagnosis of each site that answers."""
@@ -127,23 +155,31 @@ class Connection:
             self._sleep(PAUSE)
 
     def ask(self, call: Any, request: Any, patience: float = PATIENCE) -> Any:
+        with self._translated_errors():
+            return self._repeat(call, request, patience)
+
+    def _repeat(self, call: Any, request: Any, patience: float) -> Any:
         """Every call is safe to repeat, so one that is cut off is made again."""
         deadline = self._clock() + patience
-        with self._translated_errors():
-            while True:
-                try:
-                    return call(request, timeout=deadline - self._clock(), wait_for_ready=True)
-                except grpc.RpcError as error:
-                    if error.code() not in OUTAGES or self._clock() + PAUSE > deadline:
-                        raise
-                self._sleep(PAUSE)
+        while True:
+            try:
+                return call(request, timeout=deadline - self._clock(), wait_for_ready=True)
+            except grpc.RpcError as error:
+                if error.code() not in OUTAGES or self._clock() + PAUSE > deadline:
+                    raise
+            self._sleep(PAUSE)
 
     def _result(self, job: str) -> "AnyResult":
         from gradmesh_core.jobs import any_result
         from gradmesh_proto import codec
 
-        pieces = self.stub.GetResult(pb.GetResultRequest(job=job))
-        return any_result.from_record(codec.unpack(b"".join(response.piece for response in pieces)))
+        packed = b"".join(response.piece for response in self.stub.GetResult(pb.GetResultRequest(job=job)))
+        try:
+            return any_result.from_record(codec.unpack(packed))
+        except (GradmeshError, LookupError, TypeError, ValueError) as error:
+            # It is from a newer release, or was spoiled before results had checksums.
+            cause = service.one_line(str(error), 200)
+            raise InputError(f"the stored result of job {job} cannot be read: {cause}") from None
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
@@ -192,4 +228,5 @@ def plain_status(status: pb.GetStatusResponse) -> dict[str, Any]:
         "version": status.version,
         "sites": list(map(fields, status.sites)),
         "jobs": list(map(job, status.jobs)),
+        "counts": dict(sorted(status.counts.items())),
     }

@@ -16,7 +16,7 @@ from gradmesh_core import VERSION
 from gradmesh_core.errors import InputError
 from gradmesh_orchestrator.federation import Federation
 from gradmesh_orchestrator.members import Member
-from gradmesh_orchestrator.status import job_message, job_options, site_states
+from gradmesh_orchestrator.status import job_message, job_options, listed_jobs, site_states
 from gradmesh_orchestrator.store import RUNNING, Job
 from gradmesh_proto import channels, service
 from gradmesh_proto.v1 import control_pb2
@@ -132,6 +132,11 @@ class Operator:
         federation = self.federation
         response = pb.GetStatusResponse(version=VERSION)
         async with self._admitted(context):
+            if request.job:
+                job = federation.jobs.find(request.job)
+                response.jobs.extend([self._status(job)] if job else [])
+                return response
+            response.counts.update(federation.store.counts())
             for name, state in site_states(federation).items():
                 site = response.sites.add(name=name, state=state)
                 if member := federation.members.get(name):
@@ -140,8 +145,8 @@ class Operator:
                     site.rows = member.report.rows
                     site.expires = member.principal.expires
                     site.approves = member.hello.approves
-            for job in federation.store.newest(100):
-                response.jobs.append(self._status(federation.jobs.unfinished.get(job.id, job), events=3))
+            for job in listed_jobs(federation):
+                response.jobs.append(self._status(job, events=3))
                 if response.ByteSize() > channels.MAX_MESSAGE:
                     del response.jobs[-1]
                     break

@@ -6,9 +6,19 @@ from gradmesh_core.jobs.spec import Spec
 from gradmesh_core.wording import listed
 from gradmesh_orchestrator.approvals import awaited
 from gradmesh_orchestrator.federation import Federation
-from gradmesh_orchestrator.store import PAUSED, Job
+from gradmesh_orchestrator.store import PAUSED, RUNNING, Job
 
 EXPRESSIONS = ("formula", "where", "define")
+NEWEST = 100  # jobs that a status lists
+OLDEST = 20  # unfinished ones that it lists too
+
+
+def listed_jobs(federation: Federation) -> list[Job]:
+    """The newest jobs, and then the older ones that are running or at the head of the queue."""
+    live = federation.jobs.unfinished
+    jobs = {job.id: live.get(job.id, job) for job in federation.store.newest(NEWEST)}
+    older = [job for place, job in enumerate(live.values()) if place < OLDEST or job.state == RUNNING]
+    return list((jobs | {job.id: job for job in reversed(older)}).values())
 
 
 def job_options(job: Job) -> dict[str, Any]:
