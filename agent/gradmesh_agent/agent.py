@@ -154,9 +154,6 @@ class Agent:
         hello.slots = SLOTS
         for run in self.runs.by_job.values():
             hello.runs.add(job=run.job, epoch=run.epoch, started=run.start.done())
-            hello.job = run.job
-            hello.epoch = run.epoch
-            hello.started = run.start.done()
         admitted = asyncio.Event()
         writer = asyncio.create_task(self._speak(call, hello, admitted))
         try:

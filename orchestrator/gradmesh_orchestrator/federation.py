@@ -111,8 +111,6 @@ class Federation:
         """Tell an agent of the jobs that stopped while it was away, and note the runs that it has lost."""
         hello = member.hello
         runs = {run.job: run for run in hello.runs[:MAX_STORED]}
-        if hello.job:
-            runs.setdefault(hello.job, pb.RunState(job=hello.job, epoch=hello.epoch, started=hello.started))
         for job_id in {*runs, *hello.stored_jobs[:MAX_STORED]}:
             job = self.jobs.find(job_id)
             if job and job.ended:

@@ -117,7 +117,7 @@ class Running:
     def add_report(self, name: str, report: pb.Report) -> None:
         before = self.reports.get(name, report)
         self.reports[name] = report
-        if (report.run_rounds or report.rounds_total) != (before.run_rounds or before.rounds_total):
+        if report.run_rounds != before.run_rounds:
             self.last_progress = self.clock.monotonic()
         for link in report.links:
             if link.up or link.neighbour not in self.sites:

@@ -21,7 +21,7 @@ from gradmesh_proto import channels
 from gradmesh_proto.security.identity import Principal, date
 
 T = TypeVar("T")
-PROTOCOL = 2  # rises whenever two releases would not compute the same rounds together
+PROTOCOL = 3  # rises whenever two releases would not compute the same rounds together
 JOB_ID = re.compile(r"[0-9a-z][0-9a-z-]{0,39}")  # it names a folder at every site
 MAX_PARTS = 16_000  # characters of a message's packed parts
 _OptionName = Annotated[str, msgspec.Meta(pattern="^[a-z][a-z0-9_]*$")]

@@ -6,7 +6,6 @@ import pytest
 
 from gradmesh_core.wording import option
 from gradmesh_orchestrator import approvals, members
-from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.federation import FORGET_AFTER, Federation
 from gradmesh_orchestrator.members import SILENCE, Member
 from gradmesh_orchestrator.running import FUTILE
@@ -15,22 +14,9 @@ from gradmesh_orchestrator.store import Store
 from gradmesh_proto.security.identity import Principal
 from gradmesh_proto.service import pack_message, unpack_message
 from gradmesh_proto.v1 import control_pb2 as pb
+from scene import EXPIRES, ManualClock
 
 GRACE = 20
-EXPIRES = 10_000
-
-
-class ManualClock(Clock):
-    now = 0.0
-
-    def monotonic(self):
-        return self.now
-
-    def time(self):
-        return self.now
-
-    def call_soon(self, callback):
-        """Left to the test's next tick."""
 
 
 class Scene:

@@ -50,15 +50,12 @@ class JoinResponse(_message.Message):
     def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., prepare: _Optional[_Union[Prepare, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., probe: _Optional[_Union[Probe, _Mapping]] = ..., ask: _Optional[_Union[Ask, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol", "version", "instance", "host", "port", "job", "epoch", "started", "stored_jobs", "approves", "runs", "slots")
+    __slots__ = ("protocol", "version", "instance", "host", "port", "stored_jobs", "approves", "runs", "slots")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     PORT_FIELD_NUMBER: _ClassVar[int]
-    JOB_FIELD_NUMBER: _ClassVar[int]
-    EPOCH_FIELD_NUMBER: _ClassVar[int]
-    STARTED_FIELD_NUMBER: _ClassVar[int]
     STORED_JOBS_FIELD_NUMBER: _ClassVar[int]
     APPROVES_FIELD_NUMBER: _ClassVar[int]
     RUNS_FIELD_NUMBER: _ClassVar[int]
@@ -68,14 +65,11 @@ class Hello(_message.Message):
     instance: str
     host: str
     port: int
-    job: str
-    epoch: int
-    started: bool
     stored_jobs: _containers.RepeatedScalarFieldContainer[str]
     approves: bool
     runs: _containers.RepeatedCompositeFieldContainer[RunState]
     slots: int
-    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., instance: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., job: _Optional[str] = ..., epoch: _Optional[int] = ..., started: bool = ..., stored_jobs: _Optional[_Iterable[str]] = ..., approves: bool = ..., runs: _Optional[_Iterable[_Union[RunState, _Mapping]]] = ..., slots: _Optional[int] = ...) -> None: ...
+    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., instance: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., stored_jobs: _Optional[_Iterable[str]] = ..., approves: bool = ..., runs: _Optional[_Iterable[_Union[RunState, _Mapping]]] = ..., slots: _Optional[int] = ...) -> None: ...
 
 class RunState(_message.Message):
     __slots__ = ("job", "epoch", "started")
