@@ -17,6 +17,7 @@ from gradmesh_core.jobs.link_options import refuse_simulated_links
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_proto import channels, service
 from gradmesh_proto.consent import JobTerms, VisitTerms, sign
+from gradmesh_proto.pacing.blocking import PacedBlockingChannel
 from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1 import operator_pb2 as pb
 from gradmesh_proto.v1.operator_pb2_grpc import OperatorServiceStub
@@ -46,7 +47,7 @@ class Connection:
         self._clock = clock
         self._sleep = sleep
         self._channel = channels.dial_blocking(identity, address, "orchestrator")
-        self.stub: Any = OperatorServiceStub(self._channel)
+        self.stub: Any = OperatorServiceStub(PacedBlockingChannel(self._channel))
 
     @classmethod
     def as_operator(cls, identity_file: Path, address: str) -> Self:

@@ -27,7 +27,7 @@ from gradmesh_proto.v1 import control_pb2 as pb
 
 log = logging.getLogger("gradmesh.orchestrator")
 MAX_QUEUED = 1000  # jobs
-MAX_STORED = 100  # jobs of a Hello that are looked up
+MAX_STORED = 100  # jobs of a Hello that are looked up on disk
 FORGET_AFTER = 60.0  # seconds for which a site that is in no job stays on the list after it has gone
 
 
@@ -111,7 +111,8 @@ class Federation:
         """Tell an agent of the jobs that stopped while it was away, and note the runs that it has lost."""
         hello = member.hello
         runs = {run.job: run for run in hello.runs[:MAX_STORED]}
-        for job_id in {*runs, *hello.stored_jobs[:MAX_STORED]}:
+        stored = [job_id for job_id in hello.stored_jobs if job_id not in self.jobs.unfinished]
+        for job_id in {*runs, *stored[:MAX_STORED]}:
             job = self.jobs.find(job_id)
             if job and job.ended:
                 member.send(end=pb.End(job=job.id, status=job.state, resumable=job.resumable))

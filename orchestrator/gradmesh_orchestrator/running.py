@@ -149,8 +149,13 @@ class Running:
         return result
 
     def broken_link(self) -> str | None:
-        """Which link has been down for a while, and why. A silent site's report is too old to count."""
-        reporting = {name for name, member in self.members.items() if member.silence <= SLOW}
+        """Which link has been down for a while, and why.
+
+        A silent site's report is too old to count, and one with none is still being sent its Prepare.
+        """
+        reporting = {
+            name for name in self.reports.keys() & self.members if self.members[name].silence <= SLOW
+        }
         down = sorted(
             sorted(ends)
             for ends, since in self._down.items()
@@ -159,7 +164,7 @@ class Running:
         if not down:
             return None
         one, other = down[0]
-        reports = (link for name in down[0] for link in self.reports.get(name, pb.Report()).links)
+        reports = (link for name in down[0] for link in self.reports[name].links)
         fault = next((link.fault for link in reports if link.fault and link.neighbour in down[0]), "")
         return f"the link between {one} and {other}" + (f" ({one_line(fault, 300)})" if fault else "")
 
@@ -185,4 +190,6 @@ class Running:
             return (
                 f"waiting for {listed([s for s in self.job.sites if s not in self.ready])} to read the data"
             )
+        if self.pieces:
+            return f"waiting for {self.root} to send the result"
         return f"waiting for {listed(slow)} to compute" if (slow := self.slow()) else ""

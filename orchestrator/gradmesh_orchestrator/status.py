@@ -25,7 +25,10 @@ def job_options(job: Job) -> dict[str, Any]:
     """As a user would give them. What may be large, such as a graph or a model to score, is left out."""
     options = {name: value for name, value in job.spec.items() if name != "tuned"}
     if trees := {name: options[name] for name in EXPRESSIONS if name in options}:
-        shown = Spec(**trees).shown()
+        try:
+            shown = Spec(**trees).shown()
+        except ValueError:  # spoiled before records had checksums, which must not hide the other jobs
+            shown = dict.fromkeys(trees, "(unreadable)")
         options |= {name: shown[name] for name in trees}
     options |= dict.fromkeys(job.spec.get("tuned", ()), "cv")
     return {name: value for name, value in options.items() if not isinstance(value, dict)}

@@ -131,6 +131,22 @@ def test_a_link_that_stays_down_ends_the_job(scene):
     assert scene.job.error == "gave up on the link between a and b (refused) after 20 s"
 
 
+def test_a_link_to_a_site_that_is_still_being_sent_the_job_is_not_down(scene):
+    for _ in range(GRACE + 5):
+        scene.send("a", "report", links=[{"neighbour": "b"}])
+        scene.send("b", "report", job="")
+        scene.wait(1)
+    assert job_message(scene.federation, scene.job) == "waiting for a, b to read the data"
+
+
+def test_a_result_that_is_on_its_way_is_said_to_be(scene):
+    scene.send("a", "ready")
+    scene.send("b", "ready")
+    root = scene.federation.running["job"].root
+    scene.send(root, "outcome", result=b"piece", more=True)
+    assert job_message(scene.federation, scene.job) == f"waiting for {root} to send the result"
+
+
 def test_a_site_in_a_crash_loop_ends_the_job(scene):
     for life in range(FUTILE):
         assert scene.job.state == "running"

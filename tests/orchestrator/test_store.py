@@ -1,5 +1,6 @@
 """The orchestrator's database under damage, and as earlier releases left it."""
 
+import base64
 import json
 import math
 import random
@@ -11,8 +12,10 @@ from pathlib import Path
 import pytest
 
 from gradmesh_core.errors import InputError
+from gradmesh_orchestrator.status import job_options
 from gradmesh_orchestrator.store import VERSION, Job, Store, database
 from gradmesh_orchestrator.store.pages import PAGE
+from gradmesh_proto.v1.control_pb2 import Signed
 
 STORED = Path(__file__).parents[1] / "stored"
 NAME = "orchestrator.sqlite"
@@ -28,7 +31,8 @@ class Archive:
         with closing(Store(folder)) as store:
             for number in range(12):
                 job = Job(f"job-{number}", "alice", {"target": "y"}, 2, ["a", "b"], number)
-                job.signed = rng.randbytes(rng.choice([500, 500, 2500])).hex()
+                signed = Signed(terms=rng.randbytes(rng.choice([750, 750, 3750])))
+                job.signed = base64.b64encode(signed.SerializeToString()).decode()
                 store.save(job)
                 self.jobs[job.id] = job
             for job in list(self.jobs.values())[:8]:
@@ -203,12 +207,18 @@ def test_an_earlier_format_with_no_first_page_is_salvaged(old):
     assert_opens_whole(old, records, results)
 
 
-def test_a_record_that_was_spoiled_before_its_migration_costs_only_its_job(old):
+@pytest.mark.parametrize("record", ["'x' || record", "json_set(record, '$.signed', 'x')"])
+def test_a_record_that_was_spoiled_before_its_migration_costs_only_its_job(old, record):
     (ended, running), _, _ = old_rows(old)
-    edit(old, "UPDATE jobs SET record = 'x' || record WHERE state = 'running'")
+    edit(old, f"UPDATE jobs SET record = {record} WHERE state = 'running'")
     with closing(Store(old)) as store:
         assert store.job(running["id"]) == Job.damaged(running["id"])
         assert store.job(ended["id"]).has_result and store.result(ended["id"])
+
+
+def test_a_formula_that_was_spoiled_before_its_migration_is_listed_as_such():
+    job = Job("job", "alice", {"formula": {"targft": "y"}, "seed": 1}, 1, [], 0.0)
+    assert job_options(job) == {"formula": "(unreadable)", "seed": 1}
 
 
 def test_an_infinite_measure_is_kept(tmp_path):

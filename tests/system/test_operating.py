@@ -116,7 +116,7 @@ def test_damage_on_disk_costs_only_the_jobs_that_it_touches(tmp_path):
         rig.start("hub")
         rig.status()
         for job, part in ((flipped, "result"), (spoiled, "record"), (waiting, "record")):
-            done = gradmesh("result", *rig.operator, job)
+            done = gradmesh("result", *rig.operator, job, "--quiet")
             cause = f"the {part} of job {job} was damaged on the orchestrator's disk; submit the job anew"
             assert (done.returncode, done.stderr) == (2, f"gradmesh: {cause}\n")
         assert result_of("result", *rig.operator, whole)["coefficients"] == model.coefficients

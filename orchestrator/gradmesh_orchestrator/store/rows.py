@@ -4,6 +4,8 @@ import hashlib
 import sqlite3
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 from gradmesh_orchestrator.store.job import Job
 
 VERSION = 3
@@ -42,7 +44,8 @@ def job_in(row: Row) -> Job:
     # A record that was spoiled before it had a checksum shows only here.
     try:
         job = Job.from_record(record)
-    except (ValueError, RecursionError) as error:
+        job.signature()
+    except (ValueError, RecursionError, DecodeError) as error:
         raise DamageError("a job's record cannot be read") from error
     if (job.id.encode(), job.state.encode()) != (job_id, state):
         raise DamageError("a job's record is in another's row")
