@@ -25,6 +25,7 @@ from gradmesh_core import VERSION
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_core.files import claimed_folder
 from gradmesh_proto import channels, service
+from gradmesh_proto.pacing.stream import PacedChannel
 from gradmesh_proto.security.identity import Identity
 from gradmesh_proto.v1 import control_pb2 as pb
 from gradmesh_proto.v1 import control_pb2_grpc, link_pb2, link_pb2_grpc
@@ -117,8 +118,9 @@ class Agent:
         complaint = None
         taken_since = None
         async with channels.dial(identity, self.orchestrator, "orchestrator") as channel:
+            stub = control_pb2_grpc.ControlServiceStub(PacedChannel(channel))
             while True:
-                error = await self._join(control_pb2_grpc.ControlServiceStub(channel).Join(), host, port)
+                error = await self._join(stub.Join(), host, port)
                 code, details = (
                     (error.code(), service.one_line(error.details() or "")) if error else (None, "")
                 )

@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import time
 
 from gradmesh_agent.agent import Agent
 from gradmesh_core.files import private_folder
@@ -18,6 +19,10 @@ async def serve(agent: Agent, address: str, token: str | None, tls: ssl.SSLConte
     metrics = Metrics(
         lambda: site_series([Reading(identity.name, agent.joined, agent.runs.reports()[0], identity.expires)])
     )
-    async with http.serving(address, token, state, metrics.page, lambda: agent.joined, tls) as port:
+
+    def is_ready() -> bool:
+        return agent.joined and time.time() < identity.expires
+
+    async with http.serving(address, token, state, metrics.page, is_ready, tls) as port:
         log.info("metrics: %smetrics", access.front_page(address, port, secure=tls is not None))
         await agent.serve()

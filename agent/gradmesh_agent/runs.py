@@ -100,7 +100,7 @@ class Runs:
         try:
             for finished in before:  # one of them may be this same job
                 await finished.wait()
-            last_step = asyncio.ensure_future(ending.worker.run_blocking(lambda: None))
+            last_step = ending.worker.run_blocking(lambda: None)
             began = time.monotonic()
             while not (await asyncio.wait([last_step], timeout=PATIENCE))[0]:
                 if ending.is_awaited or not self.by_job or time.monotonic() > began + PATIENCE_BESIDE:

@@ -36,9 +36,9 @@ class Worker:
             self._thread, self._timed, function, arguments
         )
 
-    async def run_blocking(self, function: Callable[..., T], *arguments: Any) -> T:
+    def run_blocking(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         """For reading and writing files, which may block however small they are."""
-        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+        return asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
