@@ -58,4 +58,6 @@ def _user() -> str:
     try:
         return os.environ.get("SUDO_USER") or getpass.getuser()
     except (ImportError, KeyError, OSError):
-        return "an unnamed user" if sys.platform == "win32" else f"user {os.getuid()}"
+        if sys.platform == "win32":
+            return "an unnamed user"
+        return f"user {os.getuid()}"

@@ -8,8 +8,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy.ma  # noqa: F401 - or else np.unique would load it in each child, in the middle of a job
-
 from gradmesh.local.pipes import Pipe
 from gradmesh.local.setup import LOOPBACK, ORCHESTRATOR, Ports, Setup
 from gradmesh_agent.agent import Agent

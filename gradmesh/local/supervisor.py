@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 from gradmesh.local import folders, pipes
 from gradmesh.local.pipes import Pipe
 from gradmesh.local.setup import Ports, Setup
+from gradmesh_agent import crashes
 from gradmesh_core.errors import GradmeshError, NetworkError
 from gradmesh_core.files import allow_many_open_files
 from gradmesh_core.wording import listed
@@ -30,6 +31,14 @@ from gradmesh_core.wording import listed
 RESTARTS = 10  # of one process, after which something is wrong with it
 LOG_FORMAT = "%(asctime)s %(process)d %(message)s"
 FORKS = sys.platform == "linux"  # Windows cannot, and macOS's own libraries may crash after a fork
+# What the children need before their first round, loaded while the launcher reads the data.
+PRELOADED = (
+    "gradmesh.local.services",
+    "gradmesh_orchestrator.server",
+    "uvloop",
+    "encodings.idna",
+    "numpy.ma",
+)
 STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGINT", "SIGBREAK")]
 
 
@@ -89,13 +98,16 @@ class Supervisor:
     def restart(self, child: Child) -> None:
         child.process.join()
         code = child.process.exitcode or 0
+        if -code not in STOP_SIGNALS:  # those come from outside, and are no fault of the job
+            for place in child.places or ():
+                crashes.record_exit(self.setup.vault.folder / str(place), code)
         self.deaths[child.places] += 1
         if self.deaths[child.places] <= RESTARTS:
             self.start(child.places)
             return
         names = [self.setup.names[place] for place in child.places or ()]
         what = f"site {listed(names, 3)}" if names else "the orchestrator"
-        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+        how = crashes.describe_exit(code)
         _tell(self.launcher, NetworkError(f"{what} died {RESTARTS} times; at last it {how}"))
 
     def stop(self) -> None:
@@ -147,8 +159,8 @@ def main() -> None:
     signalled, alarm = multiprocessing.Pipe(duplex=False)
     _on_stop_signals(lambda *_: alarm.send(None))
     with folders.in_use(Path(sys.argv[1])), contextlib.ExitStack() as stack:
-        if FORKS:
-            import_module("gradmesh.local.services")
+        for module in PRELOADED if FORKS else ():
+            import_module(module)
         setup = None
         if signalled not in wait([launcher, signalled]):
             with contextlib.suppress(*pipes.CLOSED):

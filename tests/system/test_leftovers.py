@@ -1,6 +1,7 @@
 """However `fit` ends, no process stays, and no row or key can be read from its temporary folder."""
 
 import contextlib
+import os
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
+import gradmesh
 from federation import GRADMESH, result_of, until
 
 SECRET = 1234.5678
@@ -87,3 +89,18 @@ def test_fit_works_in_a_process_with_over_1024_open_files(job):
 
 def test_fit_takes_more_open_files_than_a_process_starts_with(job):
     fit_in_python("resource.setrlimit(resource.RLIMIT_NOFILE, (40, 2048))", job, nodes=10)
+
+
+def test_an_objective_that_ends_its_process_fails_the_fit_at_once():
+    class Fatal:
+        rows = 1
+        start = np.zeros(1)
+
+        def value(self, x):
+            os._exit(7)
+
+        def gradient(self, x):
+            os._exit(7)
+
+    with pytest.raises(gradmesh.InputError, match="exited with 7 in this job"):
+        gradmesh.fit([Fatal(), Fatal()])
