@@ -65,6 +65,8 @@ def run(folder: Path) -> None:
             compare("CSV, gzip", folder / "rows.gz", "pandas", pd.read_csv)
             frame.write_csv(csv, separator=";", decimal_comma=True)
             compare("CSV, decimal commas", csv, "pandas", partial(pd.read_csv, sep=";", decimal=","))
+            frame.write_csv(csv, line_terminator="\r\n")
+            compare("CSV, Windows line ends", csv, "pandas", pd.read_csv)
         if name == "missing":
             frame.write_csv(csv, quote_style="always", null_value="NA")
             compare("CSV, quoted, with NA", csv, "pandas", pd.read_csv)

@@ -41,7 +41,7 @@ def load(tmp_path):
 
 @pytest.fixture
 def in_bulk(monkeypatch):
-    """Send even small files to Arrow, and record whether it read each."""
+    """Send even small files to Arrow, in small blocks, and record whether it read each."""
     outcomes, original = [], bulk.read
 
     def spy(*arguments):
@@ -51,6 +51,8 @@ def in_bulk(monkeypatch):
 
     monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
     monkeypatch.setattr(bulk, "read", spy)
+    monkeypatch.setattr(bulk, "BLOCK_CHARACTERS", 1500)
+    monkeypatch.setattr(bulk, "COLUMN_CHARACTERS", 0)
     return outcomes
 
 
@@ -83,6 +85,7 @@ SAVED = {
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "group names": "Patient,,Stay,Outcome\n" + CLEAN,
     "units": f"{HEADER}\nyears,mg,-,-\n{BODY}",
+    "dashes for units": f"{HEADER}\n-,-,,\n{BODY}",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "trailing separator on header": f"{HEADER},\n{BODY}",
@@ -319,7 +322,7 @@ def test_arrow_never_changes_the_reading(load, in_bulk, monkeypatch, files=80):
     for seed in range(files):
         content = odd_file(random.Random(seed))
         assert outcome(content, 0) == outcome(content, 1e12), seed
-    assert 0.1 < np.mean(in_bulk) < 0.9  # it both read files and handed them back
+    assert 0.5 < np.mean(in_bulk) < 1  # it both read files and handed them back
 
 
 @pytest.mark.soak
@@ -346,6 +349,7 @@ def test_readers_import_only_what_they_need(tmp_path):
     (tmp_path / "small.csv").write_text(CLEAN)
     (tmp_path / "sparse").write_text("1 2:3\n")
     np.savez(tmp_path / "arrays.npz", X=np.eye(2), y=[0, 1])
+    pd.read_csv(tmp_path / "small.csv").to_parquet(tmp_path / "rows.parquet")
     script = """if True:
         import sys
         from gradmesh_core.data.readers import delimited, read
@@ -357,7 +361,7 @@ def test_readers_import_only_what_they_need(tmp_path):
         loaded("small.csv", "arrays.npz")
         loaded("sparse")
         delimited.LARGE_BYTES = 0
-        loaded("small.csv")
+        loaded("small.csv", "rows.parquet")
     """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert output.splitlines() == ["", "scipy", "pyarrow scipy"]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from gradmesh_core.data.readers import delimited, excel, libsvm, memory, npz, parquet, statistical
 from gradmesh_core.data.readers.addresses import refuse_address
+from gradmesh_core.data.readers.lines import check_gzip
 from gradmesh_core.data.readers.options import ReadOptions
 from gradmesh_core.data.table import Table
 from gradmesh_core.errors import InputError
@@ -34,6 +35,9 @@ FORMATS = (
     Format(libsvm.recognise, libsvm.read),
     Format(lambda path: True, delimited.read),
 )
+
+# zipfile raises the last two for a part with a garbled name, a password or an unknown compression.
+_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, csv.Error, UnicodeDecodeError, RuntimeError)
 
 
 def read(
@@ -74,7 +78,7 @@ def read(
         raise InputError(f"{source}: " + error.message, error.private) from None
     except MemoryError:
         pass  # raised below, once the traceback has let go of the rows
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, csv.Error) as error:
+    except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or "it is damaged or cut short"
         raise InputError(f"{source}: cannot read the file: {cause}", str(error)) from None
     raise InputError(
@@ -85,4 +89,5 @@ def read(
 def _read_file(path: Path, options: ReadOptions) -> Table:
     if path.exists() and not path.is_file():
         raise InputError("this is a folder or a pipe; name a file")
+    check_gzip(path)
     return next(each for each in FORMATS if each.recognise(path)).read(path, options)

@@ -117,6 +117,8 @@ class _Parser:
                 whole += part.data
             texts.append(batch[1])
             zeros += self._count_zeros(block)
+        if not texts:
+            raise _NotNumbers
         table = pa.Table.from_batches(texts)
         spelled = dict(zip(self.textual, map(arrow.as_cells, table.columns), strict=True))
         columns = {j: np.frombuffer(whole) for j, whole in numbers.items()}

@@ -1,18 +1,21 @@
 """Spreadsheets, read with calamine."""
 
-import re
+import struct
 import zipfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
-from gradmesh_core.data.readers import formulas, grid
+from gradmesh_core import limits
+from gradmesh_core.data.readers import extents, grid, xlsx
 from gradmesh_core.data.readers.cells import Style, none_quoted
 from gradmesh_core.data.readers.layout import Record, find_layout, header_names, is_blank
 from gradmesh_core.data.readers.lines import HEAD_LINES, ZIP, starts_with
 from gradmesh_core.data.readers.options import ReadOptions
+from gradmesh_core.data.readers.sizes import check_unpacked
 from gradmesh_core.data.readers.spellings import UNCALCULATED
 from gradmesh_core.data.table import Table, key, spell
 from gradmesh_core.errors import InputError
@@ -20,6 +23,8 @@ from gradmesh_core.errors import InputError
 Place = tuple[int, int]  # a row and a column, from 0
 
 _XLS = b"\xd0\xcf\x11\xe0"
+_UNREADABLE = "cannot read this spreadsheet: it is damaged or cut short; save it again"
+_DAMAGE = (ElementTree.ParseError, LookupError, OverflowError, RuntimeError, ValueError, struct.error)
 
 
 def recognise(path: Path) -> bool:
@@ -27,25 +32,38 @@ def recognise(path: Path) -> bool:
 
 
 def read(path: Path, options: ReadOptions) -> Table:
-    """Of the visible sheets, read the one with most of the job's names, then the widest, then the first."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    from python_calamine import CalamineError, PasswordError
 
-    has_merges = not _is_open_document(path)
     try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        loaded = (book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in visible)
-        sheets = [sheet for sheet in loaded if sheet.start is not None]
-    except CalamineError as error:
-        raise InputError(
-            "this is not a spreadsheet that can be opened; unzip it, or remove its password", str(error)
-        ) from None
+        return _read(path, options)
+    except InputError:
+        raise
+    except PasswordError:
+        raise InputError("this workbook has a password; save a copy without it") from None
+    except (CalamineError, *_DAMAGE) as error:
+        raise InputError(_UNREADABLE, str(error)) from None
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # calamine's own, which cannot be imported
+            raise
+        raise InputError(_UNREADABLE, str(error)) from None
+
+
+def _read(path: Path, options: ReadOptions) -> Table:
+    """Of the visible sheets, read the one with most of the job's names, then the widest, then the first."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    kind = _checked_format(path)
+    has_merges = kind != "ods"
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    loaded = (book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in visible)
+    sheets = [sheet for sheet in loaded if sheet.start is not None]
     if not sheets:
         raise InputError("every sheet is empty")
     sheet = max(sheets, key=lambda sheet: (_mentions(sheet, options.named), sheet.width))
     merges = sheet.merged_cell_ranges if has_merges else []
-    uncalculated = formulas.uncalculated(path, sheet.name) if starts_with(path, ZIP) else []
+    uncalculated = xlsx.uncalculated(path, sheet.name) if kind == "xlsx" else []
     layout = find_layout(_head(_records(sheet, merges, uncalculated)), options.named, "row")
     if UNCALCULATED in (layout.names or ()):
         raise InputError("a column's name is a formula that was never calculated; type the name in its place")
@@ -56,16 +74,22 @@ def read(path: Path, options: ReadOptions) -> Table:
     return table
 
 
-def _is_open_document(path: Path) -> bool:
-    """Whether this is an ods file. calamine cannot see its merged cells, so one that has any is refused."""
-    if not starts_with(path, ZIP):
-        return False
+def _checked_format(path: Path) -> str:
+    """Which kind of workbook this is, once it is known to be safe to load."""
+    if starts_with(path, _XLS):
+        extents.check(path, extents.of_xls(path))
+        return "xls"
     with zipfile.ZipFile(path) as archive:
-        if "content.xml" not in archive.namelist():
-            return False
-        if re.search(rb'number-rows-spanned="(?!1")', archive.read("content.xml")):
-            raise InputError("this ods file has cells merged over several rows; save it as xlsx")
-    return True
+        check_unpacked(path, sum(part.file_size for part in archive.infolist()), limits.UNPACKED_TEXT_BYTES)
+        for kind, part, measure in (
+            ("xlsx", xlsx.WORKBOOK, extents.of_xlsx),
+            ("xlsb", "xl/workbook.bin", extents.of_xlsb),
+            ("ods", "content.xml", extents.of_ods),
+        ):
+            if part in archive.namelist():
+                extents.check(path, measure(archive))
+                return kind
+    raise InputError("this is a zip archive, not a spreadsheet; unzip it, and name the file inside")
 
 
 def _records(
@@ -83,9 +107,14 @@ def _records(
         if column >= left:
             placeholders[row].append(column - left)
     copies = defaultdict(list)
+    unmerged = width * height
     for (top, column), (bottom, _) in merges:
         if 0 <= column - left < width:
-            for row in range(top + 1, min(bottom + 1, height)):
+            below = range(top + 1, min(bottom + 1, height))
+            unmerged -= len(below)
+            if unmerged < 0:
+                raise InputError("this sheet's merged cells overlap, so it is damaged; unmerge them")
+            for row in below:
                 copies[row].append(column - left)
     above: list[str] = []
     rows = chain(sheet.iter_rows(preserve_errors=True), repeat(()))

@@ -183,11 +183,13 @@ class _HeaderFinder:
         return cells[0].startswith("#") or (2 * len(cells) <= self.width and _is_word(cells[0]))
 
     def _is_units(self, cells: list[str]) -> bool:
-        """Whether the row under the header has no value and no level, but several words or dashes."""
+        """Whether the row under the header has no value and no level, but several words, or only dashes."""
         if len(cells) != self.width or any(map(is_value, cells)):
             return False
         has_level = any(_is_word(cell) and self._recurs(j, cell) for j, cell in enumerate(cells))
-        return not has_level and self._words(cells) + sum(cells[j] in DASHES for j in self.value_columns) >= 3
+        dashes = sum(cells[j] in DASHES for j in self.value_columns)
+        is_dashes_alone = dashes > 0 and self.width > 1 and set(cells) <= DASHES | {""}
+        return is_dashes_alone or (not has_level and self._words(cells) + dashes >= 3)
 
 
 def _filled(cells: list[str]) -> int:

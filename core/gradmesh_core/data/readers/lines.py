@@ -4,7 +4,7 @@ import gzip
 import io
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, cast
@@ -49,6 +49,19 @@ def starts_with(path: Path, signature: bytes) -> bool:
 
 def is_gzip(path: Path) -> bool:
     return starts_with(path, b"\x1f\x8b")
+
+
+def check_gzip(path: Path) -> None:
+    """Unpack a file that starts very densely ahead of parsing it, which would take far longer to refuse."""
+    if not is_gzip(path):
+        return
+    with path.open("rb") as file:
+        start = io.BytesIO(file.read(limits.UNPACKED_TEXT_BYTES // limits.PACKING_RATIO))
+    with gzip.open(start) as dense, suppress(EOFError):
+        if len(dense.read(limits.UNPACKED_TEXT_BYTES)) == limits.UNPACKED_TEXT_BYTES:
+            with _opened(path) as whole:
+                while whole.read(BLOCK_BYTES):
+                    pass
 
 
 def _opened(path: Path) -> IO[bytes]:
@@ -100,8 +113,8 @@ def lines(
         for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
             if len(line) > longest:
                 raise InputError(
-                    f"line {number} is over the limit of {longest:,} characters; a table has a line for "
-                    f"each row, and at most {limits.NAMED_COLUMNS:,} named columns"
+                    f"line {number} is over the limit of {longest:,} characters; "
+                    "give each row a line of its own, or use .npz for very wide data"
                 )
             yield line
 
@@ -115,6 +128,8 @@ def head(text: Iterable[str]) -> list[str]:
         found.append(line)
         filled += not line.isspace()
         size += len(line)
+        if len(found) - filled > HEAD_BLANK_LINES and filled < 2:
+            raise InputError(f"it starts with over {HEAD_BLANK_LINES:,} blank lines; delete them")
         if len(found) - filled > HEAD_BLANK_LINES:
             break
         if filled >= HEAD_LINES or (filled >= 10 and size > HEAD_CHARACTERS):

@@ -1,5 +1,6 @@
 """Parquet files, read by Arrow a column at a time."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ def read(path: Path, options: ReadOptions) -> Table:
     import pyarrow as pa
 
     try:
-        with pa.OSFile(str(path)) as file:  # unlike a bare name, never taken for a URL or a data set
+        with pa.OSFile(os.fsencode(path)) as file:  # unlike a bare name, never taken for a URL or a data set
             return _read(path, file, options)
     except MemoryError:
         raise

@@ -13,7 +13,7 @@ def check_unpacked(path: Path, size: int, allowed: int, unit: str = "bytes") -> 
     if size > (limit := max(allowed, limits.PACKING_RATIO * path.stat().st_size)):
         raise InputError(
             f"it unpacks to over {limit:,} {unit}, the limit for a file of its size; "
-            "if it is not damaged, save it as plain CSV or LIBSVM"
+            "unless it is damaged, save its rows as plain CSV"
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradmesh_core import limits
 from gradmesh_core.arrays import Array
 from gradmesh_core.data.readers import calendars, value_labels
 from gradmesh_core.data.readers.assemble import RawColumn, assemble
@@ -14,6 +15,7 @@ from gradmesh_core.data.readers.cells import TYPED, Cells, spell_cell
 from gradmesh_core.data.readers.lines import encoding_in
 from gradmesh_core.data.readers.names import check_rows, check_width
 from gradmesh_core.data.readers.options import ReadOptions
+from gradmesh_core.data.readers.sizes import check_unpacked
 from gradmesh_core.data.table import Dates, Table
 from gradmesh_core.errors import InputError
 
@@ -50,9 +52,9 @@ def read(path: Path, options: ReadOptions) -> Table:
     if _starts_as(path, _CPORT):
         raise InputError("this file is from PROC CPORT, which only SAS reads; save it as sas7bdat")
     kind = next(kind for kind in KINDS if _starts_as(path, kind.signature))
+    _check_size(path, kind)
     cells, about = _read_transport(path) if kind is _TRANSPORT else _parse(path, kind.reader, kind.program)
     names = [name or "" for name in cells]
-    check_width(len(names))
     check_rows(rows := len(next(iter(cells.values()), ())))
     given, notes = (
         _catalog_labels(path, about) if kind.program == "SAS" else (about.variable_value_labels, [])
@@ -77,6 +79,14 @@ def read(path: Path, options: ReadOptions) -> Table:
     return table
 
 
+def _check_size(path: Path, kind: Kind) -> None:
+    """By the header alone, since SAS and SPSS files may be compressed."""
+    settings = {"encoding": "iso-8859-1"} if kind is _TRANSPORT else {}
+    _, about = _parse(path, kind.reader, kind.program, metadataonly=True, **settings)
+    check_width(about.number_columns)
+    check_unpacked(path, (about.number_rows or 0) * about.number_columns, limits.UNPACKED_CELLS, "cells")
+
+
 def _starts_as(path: Path, signature: bytes) -> bool:
     with path.open("rb") as file:
         return re.match(signature, file.read(512), re.DOTALL) is not None
@@ -91,6 +101,8 @@ def _parse(path: Path, reader: str, what: str, **settings: Any) -> tuple[dict[st
     try:
         with warnings.catch_warnings(action="ignore"):  # they quote the file
             return getattr(pyreadstat, reader)(str(path), output_format="dict", **settings)
+    except MemoryError:
+        raise
     except Exception as error:  # damage shows as many kinds of error
         raise InputError(
             f"cannot read this {what} file: it is damaged, cut short or not in the encoding that it "

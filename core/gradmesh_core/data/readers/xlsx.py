@@ -1,8 +1,4 @@
-"""Formulas in an xlsx workbook that no spreadsheet program has calculated.
-
-A script that writes a formula stores no result for it, or stores 0 and asks for a recalculation.
-calamine shows only the stored results, so this looks at the workbook's XML.
-"""
+"""What an xlsx workbook's XML shows and calamine does not: where sheets lie, and uncalculated formulas."""
 
 import re
 import zipfile
@@ -11,16 +7,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
+WORKBOOK = "xl/workbook.xml"
+
 _FORMULA_TAG = re.compile(rb"f(?<=[<:]f)[\s>/]")  # starts with a literal, which is quick to search for
 
 
 def uncalculated(path: Path, sheet: str) -> list[tuple[int, int]]:
-    """The row and column, from 0, of each such formula on a sheet."""
+    """The row and column, from 0, of each formula on a sheet that no spreadsheet program has calculated.
+
+    A script that writes a formula stores no result for it, or stores 0 and asks for a recalculation.
+    """
     with zipfile.ZipFile(path) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            return []
-        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-        part = _part_name(archive, book, sheet)
+        book = ElementTree.fromstring(archive.read(WORKBOOK))
+        part = visible_parts(archive)[sheet]
         if not _has_formula(archive, part):
             return []
         results: dict[int, dict[int, str | None]] = defaultdict(dict)
@@ -36,13 +35,18 @@ def uncalculated(path: Path, sheet: str) -> list[tuple[int, int]]:
     return found
 
 
-def _part_name(archive: zipfile.ZipFile, book: ElementTree.Element, sheet: str) -> str:
-    """Where the archive keeps a sheet."""
-    entry = next(each for each in book.iterfind("{*}sheets/{*}sheet") if each.get("name") == sheet)
-    link = next(value for name, value in entry.items() if name.endswith("}id"))
+def visible_parts(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Where the archive keeps each visible sheet, by the sheet's name."""
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    return target[1:] if target.startswith("/") else f"xl/{target}"
+    targets = {each.get("Id"): each.attrib["Target"] for each in links}
+    stored = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
+    parts = {}
+    for sheet in ElementTree.fromstring(archive.read(WORKBOOK)).iterfind("{*}sheets/{*}sheet"):
+        if sheet.get("state", "visible") == "visible":
+            for target in (targets[link] for name, link in sheet.items() if name.endswith("}id") and link):
+                part = "xl/" + target.removeprefix("/").removeprefix("xl/")
+                parts[sheet.attrib["name"]] = stored[part.lower()]
+    return parts
 
 
 def _has_formula(archive: zipfile.ZipFile, part: str) -> bool:
@@ -66,7 +70,7 @@ def _formulas(archive: zipfile.ZipFile, part: str) -> Iterator[tuple[int, int, s
             row = int(element.get("r", row + 2)) - 1
             column = -1
             for cell in element:
-                column = _column_of(cell.attrib["r"]) if "r" in cell.attrib else column + 1
+                column = column_of(cell.attrib["r"]) if "r" in cell.attrib else column + 1
                 if cell.find(namespace + "f") is not None:
                     result = cell.findtext(namespace + "v", cell.findtext(namespace + "is"))
                     is_text = cell.get("t") in ("str", "inlineStr")  # whose result may be empty
@@ -74,9 +78,18 @@ def _formulas(archive: zipfile.ZipFile, part: str) -> Iterator[tuple[int, int, s
             element.clear()
 
 
-def _column_of(address: str) -> int:
+def column_of(address: str) -> int:
     """The column, from 0, of an address such as AB12."""
     number = 0
     for letter in address.rstrip("0123456789").upper():
         number = 26 * number + ord(letter) - ord("A") + 1
     return number - 1
+
+
+def column_letters(column: int) -> str:
+    """
+    >>> [column_letters(column) for column in (0, 25, 26, 16383)]
+    ['A', 'Z', 'AA', 'XFD']
+    """
+    before, last = divmod(column, 26)
+    return (column_letters(before - 1) if before else "") + chr(ord("A") + last)
