@@ -206,7 +206,7 @@ def test_no_repr_shows_the_url_or_the_sql():
 
 @pytest.mark.parametrize(
     ("module", "scheme", "package"),
-    [("sqlalchemy", "postgresql", "pip install sqlalchemy"), ("pymysql", "mysql+pymysql", "pymysql")],
+    [("sqlalchemy", "postgresql", "sqlalchemy"), ("pymysql", "mysql+pymysql", "pymysql")],
 )
 def test_a_missing_package_is_named(monkeypatch, module, scheme, package):
     monkeypatch.setitem(sys.modules, module, None)

@@ -122,7 +122,7 @@ def _engine(address: str) -> Any:
     try:
         import sqlalchemy
     except ImportError:
-        raise InputError('a database needs SQLAlchemy: pip install sqlalchemy "psycopg[binary]"') from None
+        raise InputError("a database needs SQLAlchemy: pip install 'sqlalchemy'") from None
     try:
         url = sqlalchemy.make_url(re.sub(r"^postgres:", "postgresql:", address))
         backend = url.get_backend_name()
