@@ -18,6 +18,7 @@ from gradmesh_core.jobs.problem import Problem, build_problem
 from gradmesh_core.jobs.record import resolved_options
 from gradmesh_core.jobs.result import SUCCESS, Result
 from gradmesh_core.jobs.resuming import as_begun
+from gradmesh_core.jobs.scale import with_room_for
 from gradmesh_core.jobs.training import Trained, train
 from gradmesh_core.jobs.uses import refuse_idle_options
 from gradmesh_core.jobs.warm_start import keep_for_later, start_from
@@ -44,6 +45,10 @@ def fit(job: Job, sites: dict[str, Any]) -> Routine[Result]:
     validation = _cross_validation(job)
     problem = as_begun(job, (yield from build_problem(job, sites)))
     _check_options(job, problem)
+    return (yield from with_room_for(problem.f, _fit(job, problem, validation)))
+
+
+def _fit(job: Job, problem: Problem, validation: "CrossValidation | None") -> Routine[Result]:
     if validation:
         problem = yield from validation.prepare(problem)
     if job.spec.init:
