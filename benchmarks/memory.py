@@ -1,4 +1,4 @@
-"""the resident memory of a standing agent's process (Linux), at its peak and while it trains"""
+"""the resident memory of a standing agent's two processes (Linux), at its peak and while it trains"""
 
 import re
 import sys
@@ -46,8 +46,8 @@ def measure(folder: Path, files: list[Path], *job: Any) -> tuple[float, float]:
         federation.add_all(agents, "--parameters-per-row", "100")
 
         def most(field: str) -> float:
-            reports = (Path(f"/proc/{federation.processes[name].pid}/status").read_text() for name in agents)
-            return max(int(re.findall(rf"{field}:\s*(\d+)", report)[0]) for report in reports) * 1024 / 1e6
+            pairs = ((federation.processes[name], federation.process(name)) for name in agents)
+            return max(megabytes(parent.pid, field) + megabytes(child.pid, field) for parent, child in pairs)
 
         training = 0.0
         outcome = []
@@ -60,3 +60,7 @@ def measure(folder: Path, files: list[Path], *job: Any) -> tuple[float, float]:
                 training = max(training, most("VmRSS"))
         assert outcome[0]["status"] == "completed"
         return most("VmHWM"), training
+
+
+def megabytes(pid: int, field: str) -> float:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from gradmesh.inputs.request import spec_of
 from gradmesh.present.consent import in_words, job_text
 from gradmesh_agent import database, register
 from gradmesh_agent.consent import JOB_DAYS, Consent
@@ -219,7 +220,23 @@ def test_an_earlier_register_opens_and_a_newer_one_is_refused(tmp_path, version)
         jobs.entry("job")
 
 
-@pytest.mark.parametrize("name", [item.name for item in fields(Spec)])
+# The fields that cannot hold just any word: what is given, and the line that the approver must see.
+PARSED = {
+    "formula": ({"formula": "y ~ log(odd)"}, '--formula "y ~ log(odd)"'),
+    "where": ({"where": "odd > 1"}, '--where "odd > 1"'),
+    "define": ({"define": "odd = 2 * x"}, '--define ["odd = 2 * x"]'),
+    "kind": ({"kind": "describe"}, '--kind "describe"'),
+    "tuned": ({"l1": "cv"}, '--l1 "cv"'),
+}
+
+
+@pytest.mark.parametrize(("options", "shown"), PARSED.values(), ids=PARSED)
+def test_the_person_who_approves_sees_expressions_as_text(options, shown):
+    (line,) = in_words(spec_of(options), ())["options"]
+    assert line.startswith(shown)
+
+
+@pytest.mark.parametrize("name", [item.name for item in fields(Spec) if item.name not in PARSED])
 def test_no_option_is_hidden_from_the_person_who_approves(name):
     default = getattr(Spec(), name)
     value = not default if isinstance(default, bool) else ("odd",) if isinstance(default, tuple) else "odd"
