@@ -136,6 +136,19 @@ def test_any_zeroed_page_costs_only_the_jobs_on_it(archive, tmp_path, part):
             assert len(archive.losses(store)) <= (content[4] if is_leaf else is_overflow)
 
 
+@pytest.mark.parametrize("suffix", ["", "-wal"])
+def test_damage_after_a_crash_loses_no_change_that_was_confirmed(archive, tmp_path, suffix):
+    latest = Job("job-11", "alice", {}, 1, [], 0.0, "cancelled")
+    with opened(tmp_path / "live", archive.bytes) as store:
+        store.save(latest)
+        crashed = shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+    file = crashed / f"{NAME}{suffix}"
+    file.write_bytes(zeroed(file.read_bytes(), 0))
+    with closing(Store(crashed)) as store:
+        assert store.job("job-11") == latest
+        assert store.result("job-0") == archive.results["job-0"]
+
+
 def test_damage_that_comes_while_the_file_is_open_is_repaired_too(archive, tmp_path):
     with opened(tmp_path, archive.bytes) as store:
         edit(tmp_path, "UPDATE jobs SET record = replace(record, 'alice', 'alicf') WHERE id = 'job-4'")

@@ -123,17 +123,19 @@ def test_row_3_training_goes_on_with_no_orchestrator_and_submit_reattaches(rig, 
 
 def test_jobs_queue_and_cancel_stops_every_site(rig):
     first = rig.training(rig.submit(SITES, HEART, FOR_EVER, checkpoint_every=0))
+    on_trial = rig.training(rig.submit(SITES, HEART, FOR_EVER))
     second, third = (rig.submit(SITES, HEART, SHORT) for _ in range(2))
     assert (rig.job(second).state, rig.job(second).message) == ("queued", f"behind job {first}")
     rig.connection.cancel(second)
-    assert "2 jobs are queued or running" in gradmesh("cancel", *rig.operator).stderr
+    assert "3 jobs are queued or running" in gradmesh("cancel", *rig.operator).stderr
+    rig.connection.cancel(on_trial)
     assert gradmesh("cancel", *rig.operator, first).returncode == 0
     assert str(rig.failure(first)) == f"job {first} was cancelled by alice"
     ends_as_ever(rig, third)
     for name in SITES:
         assert {line.get("status") for line in rig.audit(name) if line["job"] == first} == {None, "cancelled"}
         assert second not in {line["job"] for line in rig.audit(name)}
-        assert not list(rig.state(name).glob("jobs/*"))
+    until(lambda: not list(rig.folder.glob("*-state/jobs/*")), what="clearing up")
     with pytest.raises(InputError, match="already ended"):
         rig.connection.cancel(third)
 
