@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import io
 import logging
-import os
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
@@ -75,7 +74,8 @@ def _listen(address: str) -> socket.socket:
     except socket.gaierror as error:
         raise channels.cannot_listen(address, error.strerror) from error
     except OSError as error:
-        raise channels.cannot_listen(address, os.strerror(error.errno or 0)) from error
+        cause = (error.strerror or "").partition(" (while")[0].rstrip(".")
+        raise channels.cannot_listen(address, cause) from error
 
 
 class _Connection(web.RequestHandler):
