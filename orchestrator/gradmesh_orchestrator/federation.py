@@ -151,7 +151,7 @@ class Federation:
         if running and report.epoch == running.job.epoch:
             running.add_report(member.name, report)
         member.report = report
-        self.telemetry.add_report(member, running)
+        self.telemetry.add_report(member.name, report)
 
     def _on_decision(self, member: Member, decision: pb.Decision) -> None:
         job = self.jobs.unfinished.get(decision.job)
@@ -232,7 +232,7 @@ class Federation:
             present = self.present()
             approvals.ask_all(self.jobs, self.members, present)
             self.scheduler.step(present)
-            self.telemetry.update(self.members, self.running.values())
+            self.telemetry.update(self.running.values())
 
     def _drop_members(self) -> None:
         """Drop members that are revoked, expired or long gone."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from gradmesh_core.errors import InputError
 from gradmesh_core.jobs import any_result
 from gradmesh_core.jobs.coefficients import largest_coefficients
 from gradmesh_core.jobs.fit_charts import fit_charts
@@ -20,8 +21,8 @@ from gradmesh_core.jobs.outcome import strict_json
 from gradmesh_core.jobs.result import Result
 from gradmesh_core.jobs.spec import Spec
 from gradmesh_orchestrator.store import Job, Store
-from gradmesh_orchestrator.telemetry import sample_links
-from gradmesh_orchestrator.view import curve, finite
+from gradmesh_orchestrator.telemetry.curves import curve, finite
+from gradmesh_orchestrator.telemetry.usage import sample_links
 from gradmesh_proto import codec
 
 COEFFICIENTS = 200  # past this, only the largest
@@ -60,7 +61,7 @@ def _coefficients(result: Result) -> list[dict[str, Any]]:
 
 
 def graph(job: Job) -> dict[str, Any]:
-    """For a job whose usage the orchestrator no longer has in memory."""
+    """For a job whose usage the orchestrator no longer has."""
     links = network_of(Spec.of(job.spec), job.sites, job.closed).links
     return {"links": sample_links(links), "all_links": len(links)}
 
@@ -74,4 +75,9 @@ def page(store: Store, job_id: str, name: str) -> bytes:
 
 if __name__ == "__main__":
     folder, job_id, name = sys.argv[1:]
-    sys.stdout.buffer.write(page(Store(Path(folder), read_only=True), job_id, name))
+    store = Store(Path(folder), read_only=True)
+    try:
+        sys.stdout.buffer.write(page(store, job_id, name))
+    except InputError as damage:
+        sys.stdout.buffer.write(str(damage).encode())
+        sys.exit(damage.exit_code)

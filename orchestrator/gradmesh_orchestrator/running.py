@@ -5,14 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
-import numpy as np
-
 from gradmesh_core.jobs import any_result
 from gradmesh_core.jobs.choice import topology_changes
 from gradmesh_core.jobs.network_of import mesh_on_agents, network_of
 from gradmesh_core.jobs.result import SUCCESS
 from gradmesh_core.jobs.spec import Spec
-from gradmesh_core.methods.measures import COLUMNS, VALIDATION, thinned
+from gradmesh_core.methods.measures import COLUMNS, VALIDATION
 from gradmesh_core.wording import listed
 from gradmesh_orchestrator.clock import Clock
 from gradmesh_orchestrator.members import Member
@@ -23,7 +21,6 @@ from gradmesh_proto.v1 import control_pb2 as pb
 
 SCORE_NAME = re.compile(VALIDATION + r"\w{1,64}")
 SCORES = 32
-CURVE_POINTS = 1000  # at this many, the live curve is thinned to half, evenly over the iterations
 SLOW = 3.0  # seconds that the others wait for a site, or a link is down, before we say so
 FUTILE = 20  # epochs in a row that reach no newer checkpoint, after which some site is in a crash loop
 MAX_COMMITMENT = 128  # bytes
@@ -47,7 +44,6 @@ class Running:
         self._mesh = mesh_on_agents(self.spec, self.network)
         self.ready: dict[str, pb.Ready] = {}
         self.started = True  # assumed after our own restart, until a site's Hello says otherwise
-        self.curve: list[dict[str, float]] = []
         self.pieces: list[bytes] = []  # of the result, so far
         self._began = self.clock.monotonic()
         self.last_progress = self._began  # or when it last had no obstacle
@@ -108,7 +104,6 @@ class Running:
             self.members[name].send(start=start)
         self.started = True
         reached = -1 if checkpoint is None else checkpoint
-        self.curve = [point for point in self.curve if point["iteration"] <= reached]
         if reached > self._newest_checkpoint:
             self.futile_epochs = 0
             self._newest_checkpoint = reached
@@ -129,10 +124,6 @@ class Running:
             self.job.measures = {
                 key: check.values[key] for key in (*COLUMNS, "share_done", *scores) if key in check.values
             }
-            self.curve.append({"iteration": 0.0, **self.job.measures})
-        if len(self.curve) >= CURVE_POINTS:
-            kept = thinned(np.array([point["iteration"] for point in self.curve]), CURVE_POINTS)
-            self.curve = [self.curve[i] for i in kept[:CURVE_POINTS]]
 
     def add_piece(self, outcome: pb.Outcome) -> any_result.AnyResult | None:
         """The root's result, once its last piece is in. Anything malformed raises."""

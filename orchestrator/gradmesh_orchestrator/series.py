@@ -9,7 +9,10 @@ from gradmesh_orchestrator.status import site_states
 from gradmesh_proto.monitoring.metrics import Reading, site_series
 from gradmesh_proto.v1.control_pb2 import Report
 
-STATUSES = ("queued", "running", "converged", "completed", "not_converged", "diverged", "cancelled", "failed")
+STATUSES = (
+    "queued", "running", "paused", "converged", "completed", "not_converged", "diverged", "cancelled",
+    "failed",
+)  # fmt: skip
 MEASURED = {
     "iteration": "The iteration",
     "objective": "The objective at the sites' average point",
@@ -32,7 +35,7 @@ def series(history: History, expires: float) -> Iterator[Metric]:
     for status, count in (dict.fromkeys(STATUSES, 0) | federation.store.counts()).items():
         jobs.add_metric([status], count)
     yield jobs
-    if (job := history.current()) and job.topology:
+    if job := history.last_run():
         about = "How much of the sites' disagreement one round of the current job's graph leaves."
         yield GaugeMetricFamily("gradmesh_job_lambda", about, job.lam)
         for name, about in MEASURED.items():

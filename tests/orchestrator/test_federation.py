@@ -195,16 +195,6 @@ def test_a_certificate_that_expires_ends_the_job(scene):
     assert scene.job.resumable and scene.job.error.startswith("the certificate of a expired")
 
 
-def test_the_pace_is_that_of_the_last_few_seconds(scene):
-    for second in range(10):
-        scene.send(scene.federation.running["job"].root, "report", rounds_total=50 * second)
-        scene.wait(1)
-    usage = scene.federation.telemetry.usage["job"]
-    assert usage.rounds_a_second() == 50
-    scene.wait(5)
-    assert usage.rounds_a_second() == 0
-
-
 def test_a_site_s_error_is_stored_with_its_options_as_data(scene):
     error = "site b: give " + option("min_count")
     scene.send("b", "outcome", error=str(error), error_parts=pack_message(error), exit_code=2)
