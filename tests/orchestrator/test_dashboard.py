@@ -4,19 +4,19 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browsers import chromium_page
 from federation import Standing, hospitals, until
 from fetching import get
 from gradmesh_core.jobs.spec import Spec
-from support import program
 
 TOKEN = "a-token-of-enough-length"
 COLUMN = "<script>window.ran=1</script>"
 SITE = "<img src=x onerror=window.ran=1>"
 OTHER = "<script>window.ran=1"  # a test names the site's files after it, so it has no slash
 JOB = {"target": "num", "positive": "1,2,3,4", "algorithm": "gt", "topology": "path"}
-HURRY = "{ const later = setTimeout; setTimeout = (call, ms) => later(call, Math.min(ms, 300)) }"
+HURRY = "{ const later = setTimeout; setTimeout = (call, ms) => later(call, ms <= 3000 ? 300 : ms) }"
 expect.set_options(timeout=60_000)
 
 
@@ -25,14 +25,12 @@ def live(tmp_path_factory):
     """Three hospitals and an open page, which must raise no error and ask no other host for anything."""
     folder, faults = tmp_path_factory.mktemp("watched"), []
     (folder / "token").write_text(TOKEN)
-    with Standing(folder, "--token-file", folder / "token") as federation, sync_playwright() as playwright:
+    with Standing(folder, "--token-file", folder / "token") as federation, chromium_page() as page:
         for name, hospital in {"cleveland": "cleveland", SITE: "va", OTHER: "hungarian"}.items():
             (folder / f"{hospital}.csv").write_text(hospitals()[hospital].read_text().replace("age", COLUMN))
             federation.add(name, folder / f"{hospital}.csv", "--no-masked-only")  # for the path
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        page, url = browser.new_page(viewport={"width": 1440, "height": 960}), f"http://{federation.http}/"
+        url = f"http://{federation.http}/"
         page.add_init_script(HURRY)  # on a busy machine, the page would wait seconds between its questions
-        page.on("pageerror", faults.append)
         page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
         until(lambda: get(federation.http, "/readyz").status == 200)
         page.goto(f"{url}?token={TOKEN}")
@@ -95,7 +93,7 @@ def test_curves_grow_and_a_killed_site_is_lost_and_then_recovers(live):
 
 def test_a_finished_job_has_its_model_and_names_stay_text(live):
     page, connection = live.page, live.federation.connection
-    live.submit(algorithm="dgd", tol=0, iterations=40)
+    connection.wait(live.submit(algorithm="dgd", tol=0, iterations=40), None)
     job = live.submit(algorithm="newton", l2=0, drop="slope,ca,thal")
     result = connection.wait(job, None)
     expect(page.locator("#title")).to_have_text("Newton")
@@ -138,14 +136,14 @@ def test_warnings_come_first_and_stay_text(live):
 def test_past_jobs_compare_and_outlive_the_orchestrator(live):
     page, federation = live.page, live.federation
     federation.kill("hub")
-    expect(page.locator("#banner")).to_contain_text("does not answer")
+    expect(page.locator("#offline")).to_contain_text("does not answer")
     federation.start("hub")
     until(lambda: get(federation.http, "/readyz").status == 200)
     page.reload()
     page.locator("#jobs li", has_text="DGD").locator("input").click()
     until(lambda: len(curves(page)) == 2 and curves(page)[0][-1] == 40)
     expect(page.locator("#links path")).to_have_count(2)
-    page.click("#jobs button:has-text('DGD')")
+    page.click("#jobs a:has-text('DGD')")
     expect(page.locator("#title")).to_have_text("DGD")
 
 

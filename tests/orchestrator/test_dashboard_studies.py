@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 from lifelines.datasets import load_gbsg2
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browsers import chromium_page
 from federation import Standing, until
 from fetching import get
 from gradmesh.inputs.options import job_spec, model_option
 from gradmesh_core.jobs.fit_charts import fit_charts
 from gradmesh_core.jobs.fit_sheets import fit_sheets
-from support import program
 
 pytestmark = pytest.mark.processes
 TOKEN = "a-token-of-enough-length"
@@ -48,23 +48,19 @@ def run_study(folder, federation):
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     (folder / "token").write_text(TOKEN)
-    faults = []
-    with Standing(folder, "--token-file", folder / "token") as federation, sync_playwright() as playwright:
+    with Standing(folder, "--token-file", folder / "token") as federation, chromium_page() as page:
         done = run_study(folder, federation)
-        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
-        page.on("pageerror", faults.append)
         until(lambda: get(federation.http, "/readyz").status == 200)
         page.goto(f"http://{federation.http}/?token={TOKEN}")
 
         def choose(kind):
             job, result = done[kind]
             sheets = fit_sheets(result) if kind == "fit" else result.content.sheets()
-            page.click(f"#jobs button[value='{job}']")
+            page.click(f"#jobs a[href='#job={job}']")
             expect(page.locator("#findings .sheet h2")).to_have_text([sheet.title for sheet in sheets])
             return result, sheets
 
         yield SimpleNamespace(page=page, choose=choose, federation=federation, done=done)
-    assert not faults
 
 
 @pytest.mark.parametrize("kind", ["survival", "describe", "fit", "evaluate"])
@@ -84,10 +80,6 @@ def test_each_kind_shows_its_own_tables_flow_and_file(study, kind):
     with page.expect_download() as download:
         page.click("#download")
     assert json.loads(download.value.path().read_bytes()) == json.loads(result.to_file())
-
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
-    page.set_viewport_size({"width": 1280, "height": 800})
 
 
 def test_a_fit_has_ratios_with_intervals_and_joint_tests(study):

@@ -2,16 +2,24 @@
 
 export const $ = (selector) => document.querySelector(selector);
 
-const SVG = new Set(["g", "path", "circle", "text", "title"]);
+const SVG = new Set(["g", "path", "circle", "text", "tspan", "title"]);
 
 /** A description of an element, for `show`. A child is another, a string, or nothing. */
 export const h = (tag, attributes = {}, ...children) => ({ tag, attributes, children });
 
-/** Make an element's children match, changing only what differs, so focus, hover and scrolling last. */
+/**
+ * Make an element's children match, changing only what differs, so focus, hover and scrolling last.
+ * A child with a `key` keeps its element when others come or go before it.
+ */
 export function show(parent, children) {
   const wanted = children.flat().filter(Boolean);
-  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  const keys = new Set(wanted.map((child) => child.attributes?.key));
+  const keyed = new Map([...parent.children].filter((node) => node.given?.key).map((node) => [node.given.key, node]));
+  for (const [key, node] of keyed) if (!keys.has(key)) node.remove();
   wanted.forEach((child, i) => {
+    const key = child.attributes?.key;
+    const own = key && (keyed.get(key) ?? make(child.tag));
+    if (own && own !== parent.childNodes[i]) parent.insertBefore(own, parent.childNodes[i] ?? null);
     let node = parent.childNodes[i];
     if (node?.localName !== child.tag || !node) {
       const made = make(child.tag);
@@ -21,6 +29,7 @@ export function show(parent, children) {
     if (child.tag) update(node, child);
     else if (node.data !== child) node.data = child;
   });
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }
 
 function make(tag) {
@@ -32,7 +41,7 @@ function update(node, { attributes, children }) {
   for (const name in { ...node.given, ...attributes }) {
     const value = attributes[name];
     if (name === "checked") node.checked = value;
-    else if (value === node.given?.[name]) continue;
+    else if (name === "key" || value === node.given?.[name]) continue;
     else if (name.startsWith("--")) node.style.setProperty(name, value ?? "");
     else if (value == null) node.removeAttribute(name);
     else node.setAttribute(name, value);
@@ -52,6 +61,8 @@ export const count = (value) => (value == null ? NONE : whole.format(value));
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const clock = (time) => new Date(time * 1000).toLocaleTimeString("en-GB");
+export const day = (time) => new Date(time * 1000).toLocaleDateString("en-GB", { dateStyle: "medium" });
+export const moment = (time) => `${day(time)}, ${clock(time)}`;
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
 export function number(value, digits = 4) {

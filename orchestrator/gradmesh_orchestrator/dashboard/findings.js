@@ -1,9 +1,12 @@
 // A result's tables and charts, as the core lays them out. Plotly is given no text, as it reads markup.
 
-import { logarithmic, plot, themed } from "./curves.js";
-import { $, h, show, words } from "./dom.js";
+import { plot, themed } from "./curves.js";
+import { $, h, show } from "./dom.js";
+import { COLOURS } from "./feed.js";
+import { isUnfinished } from "./naming.js";
+import { optionChips } from "./panels.js";
+import { logarithmic } from "./scales.js";
 
-const COLOURS = 8;
 const DASHES = ["solid", "dash", "dot"]; // past the last colour
 const tint = (i) => `--series-${i % COLOURS}`;
 
@@ -11,7 +14,7 @@ export function drawFindings(job) {
   const { sheets = [], charts = [], flow = [], notes = [] } = job?.result ?? {};
   const study = Boolean(job) && job.kind !== "fit";
   const computes = ["formula", "where", "define"].some((name) => job?.options[name]);
-  $("main").className = study ? "study" : "";
+  $("main").className = study ? "study" : !job || job.topology === "" ? "unstarted" : "";
   show($("#findings"), [
     (study || flow.length > 0 || (computes && job.result)) && cohort(job, flow, study ? notes : []),
     ...charts.map(frame),
@@ -22,11 +25,10 @@ export function drawFindings(job) {
 }
 
 function cohort(job, flow, notes) {
-  const option = ([name, value]) => h("li", {}, h("small", {}, words(name)), h("bdi", {}, value));
-  const pending = ["queued", "running"].includes(job.state) || job.has_result;
+  const pending = isUnfinished(job) || (job.has_result && !job.fault);
   const missing = job.result ? [] : [pending ? "The results appear here when the job ends." : "This job gave no result."];
   return h("section", { class: "cohort" }, h("h2", {}, "Options and rows"),
-    h("ul", { class: "options" }, Object.entries(job.options).map(option)),
+    h("ul", { class: "options" }, optionChips(job)),
     flow.length > 0 && h("dl", {}, flow.map(([step, rows]) => h("div", {}, h("dt", {}, h("bdi", {}, step)), h("dd", {}, rows)))),
     footnotes([...missing, ...notes]));
 }

@@ -1,8 +1,10 @@
 // The sites and their links.
 
 import { $, bytes, count, counted, duration, h, joined, say, show } from "./dom.js";
+import { stateName } from "./naming.js";
 
 const NAMED = 16; // sites, past which only those that need attention are named
+const ROOMY = 8; // sites, past which a name has two lines at most
 const LABELLED = 12; // links, past which traffic is shown by width alone
 
 export function drawGraph(job, sites) {
@@ -36,19 +38,21 @@ export function drawGraph(job, sites) {
     const along = (distance) => out.map((part) => (part * distance).toFixed(1)).join(" ");
     const spoke = bend ? (24 * (site.compute ?? 0)) / longest : 0;
     const named = sites.length <= NAMED || urgent.has(site) || site.slowest;
-    const tip = joined(site.name, site.state, site.rows && counted(site.rows, "row"), site.compute && `${duration(site.compute)} computing`);
+    const tip = joined(site.name, stateName(site.state), site.rows && counted(site.rows, "row"), site.compute && `${duration(site.compute)} computing`);
     return h("g", { class: `node ${site.state}${site.slowest ? " slowest" : ""}`, transform: `translate(${x} ${y})` },
       h("title", {}, tip),
       bend && h("path", { d: `M${along(radius + 3)}L${along(radius + 3 + spoke)}`, "stroke-width": Math.min(4, radius * 1.2) }),
       h("circle", { class: "halo", r: named ? radius + 6 : 0 }),
       h("circle", { r: radius }),
-      named && label(site.name, out, radius + (bend ? 34 : 11), sites.length > 8 ? 0.3 : 0.9),
+      named && label(site.name, out, radius + (bend ? 34 : 11), sites.length > ROOMY),
     );
   }));
 
+  fitView();
+
   const tally = Map.groupBy(sites, (site) => site.state);
   show($("#states"), [
-    [...tally].map(([state, those]) => h("li", { class: `dot ${state}` }, `${count(those.length)} ${state}`)),
+    [...tally].map(([state, those]) => h("li", { class: `dot ${state}` }, `${count(those.length)} ${state === "other-job" ? "in another job" : state}`)),
     sites.some((site) => site.slowest) && h("li", { class: "dot ring" }, "slowest"),
     links.length > 0 && h("li", { class: "hint" }, bend ? "spokes: time computing" : "links: bytes, both ways"),
   ]);
@@ -56,13 +60,28 @@ export function drawGraph(job, sites) {
   say("#network-about", joined(job?.topology, all && counted(all, "link"), all > links.length && `${count(links.length)} drawn`));
 }
 
-function label(name, [dx, dy], distance, flank) {
-  const beside = Math.abs(dx) > flank; // otherwise above or below, where a name has more room
-  const at = beside ? { x: dx * distance, y: dy * distance } : { x: 0, y: (dy < -0.1 ? -1 : 1) * (distance + 6) };
-  const anchor = beside ? (dx > 0 ? "start" : "end") : "middle";
-  const [letters, room] = [[...name], beside ? 11 : 18];
-  return h("text", { ...at, "text-anchor": anchor }, letters.length > room ? `${letters.slice(0, room - 1).join("")}…` : name);
+/** The view grows to hold every name, and never shrinks past the usual size of a drawing. */
+function fitView() {
+  const box = $("#graph").getBBox();
+  const half = (from, size, least) => Math.ceil(Math.max(least, 10 - from, from + size + 10));
+  const [x, y] = [half(box.x, box.width, 215), half(box.y, box.height, 195)];
+  $("#graph").setAttribute("viewBox", `${-x} ${-y} ${2 * x} ${2 * y}`);
 }
+
+function label(name, [dx, dy], distance, isCrowded) {
+  const beside = Math.abs(dx) > (isCrowded ? 0.3 : 0.9); // otherwise above or below, where a name has more room
+  const whole = wrapped(name, beside || isCrowded ? 13 : 18);
+  const lines = isCrowded && whole.length > 2 ? [whole[0], `…${whole.at(-1)}`] : whole;
+  const isAbove = !beside && dy < -0.1;
+  const x = beside ? dx * distance : 0;
+  const y = beside ? dy * distance : (isAbove ? -1 : 1) * (distance + 6);
+  const raise = (lines.length - 1) * (beside ? 0.5 : isAbove);
+  const anchor = beside ? (dx > 0 ? "start" : "end") : "middle";
+  return h("text", { "text-anchor": anchor }, lines.map((text, i) => h("tspan", { x, y: y + 16 * (i - raise) }, text)));
+}
+
+/** A name's lines, broken after a dash or a space where it has one. */
+const wrapped = (name, letters) => name.match(new RegExp(`.{1,${letters}}$|.{1,${letters - 1}}[-_. ]|.{${letters}}`, "gu"));
 
 /** A chord of a crowded circle bends inward, and one between near places makes a loop that can be seen. */
 function line(a, b, bend) {

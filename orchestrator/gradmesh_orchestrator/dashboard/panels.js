@@ -1,63 +1,30 @@
-// The heading, the figures and the lists.
+// The headline figures, the sites and the coefficients.
 
-import { $, bytes, clock, count, counted, duration, h, joined, number, say, show, words } from "./dom.js";
+import { $, bytes, count, counted, duration, h, joined, number, say, show, words } from "./dom.js";
+import { caveat, isUnfinished, optionText, stateName } from "./naming.js";
 
-const METHODS = { auto: "Automatic method", gt: "Gradient tracking", newton: "Newton", lbfgs: "L-BFGS", local: "Local descent" };
-const STUDIES = { describe: "Describe", evaluate: "Evaluate", survival: "Survival" };
 const UNSORTED = 12; // sites, past which those that need attention come first
 const sum = (items, key) => items.reduce((total, item) => total + (item[key] ?? 0), 0);
-const flag = ([name, value]) => `${words(name)} ${value}`;
 
-function method(job) {
-  if (job.kind !== "fit") return STUDIES[job.kind] ?? job.kind;
-  const name = job.result?.algorithm ?? job.options.algorithm ?? "auto";
-  return Object.hasOwn(METHODS, name) ? METHODS[name] : /^(gt|dgd|dsgd)/.test(name) ? name.toUpperCase() : name;
+export const optionChips = (job) => Object.entries(job.options).map(([name, value]) => h("li", {}, h("small", {}, words(name)), h("bdi", {}, value)));
+
+/** Rounds a second: over the whole of a job that has ended, and at present for one that runs. */
+function paceOf(job, isLive) {
+  if (job?.result) return job.result.rounds / job.result.seconds;
+  if (job?.pace == null || !isLive) return null;
+  return job.message ? 0 : job.pace;
 }
 
-/** The options in which a job differs from any of these. */
-function differences(job, jobs) {
-  const own = ([name, value]) => !["algorithm", "iterations"].includes(name) && jobs.some((other) => other.options[name] !== value);
-  const first = ([name]) => ["formula", "where"].indexOf(name) + 1 || 3;
-  return Object.entries(job.options).filter(own).sort((a, b) => first(a) - first(b)).map(flag).join(", ");
-}
-
-export function drawHeading(job, following) {
-  const subject = job?.options.formula ?? job?.options.target ?? job?.options.objective ?? (job?.kind === "fit" && job.options.event);
-  say("#title", job ? method(job) : "No job yet");
-  say("#state", job ? words(job.state) : "");
-  say("#about", job
-    ? joined(subject && `${job.result?.family ?? ""} model of ${subject}`.trim(), `job ${job.id}`, `by ${job.operator}`)
-    : "gradmesh submit starts one");
-  $("#state").className = `pill ${job?.state}`;
-  $("#state").hidden = !job;
-  $("#follow").hidden = following;
-  $("#download").hidden = !["converged", "completed"].includes(job?.state);
-  say("#download", job?.kind === "fit" ? "Download model" : "Download result");
-  $("#download").href = `data/jobs/${job?.id}/model`;
-  document.title = joined(job && words(job.state), "gradmesh");
-}
-
-export function drawBanner(text, grave) {
-  say("#banner", text);
-  $("#banner").hidden = !text;
-  $("#banner").className = grave ? "grave" : "";
-}
-
-export function drawWarnings(job) {
-  const warnings = job?.result?.warnings ?? [];
-  show($("#warnings"), warnings.map((warning) => h("li", {}, h("b", {}, "Warning"), h("bdi", {}, warning))));
-  $("#warnings").hidden = !warnings.length;
-}
-
-export function drawTiles(job, sites) {
+export function drawTiles(job, sites, isLive) {
   const { measures = {}, result, options = {} } = job ?? {};
-  const pace = result ? result.rounds / result.seconds : job?.message ? (job.pace == null ? null : 0) : job?.pace;
+  const pace = paceOf(job, isLive);
   const rounds = result?.rounds ?? job?.rounds ?? measures.rounds;
   const sent = job?.links && sum(sites, "sent");
   // Only gossip depends on the graph. Until a job ends, the nodes' disagreement is the sign of it.
   const gossips = job?.lambda != null && (result?.gossiped ?? (measures.agreement_error > 0 && options.algorithm !== "local"));
   const tile = (name, value, note) => h("div", {}, h("dt", {}, name), h("dd", {}, value), h("dd", { class: "note" }, note || " "));
-  const traffic = tile("Traffic", bytes(sent || null), sent && `${bytes(sent / sites.length)} from each site`);
+  const traffic = tile("Traffic", bytes(sent || null), sent && (job.partial ? "earlier traffic may be missing" : `${bytes(sent / sites.length)} from each site`));
+  $("#tiles").hidden = !job || job.topology === "";
   show($("#tiles"), job && job.kind !== "fit" ? [
     tile("Rows", count(result?.rows), result && `at ${counted(sites.length, "site")}`),
     tile("Time", duration(result?.seconds), rounds > 0 && `${counted(rounds, "round")} in all`),
@@ -80,8 +47,8 @@ export function drawSites(sites) {
   const longest = Math.max(1e-9, ...sites.map((site) => (site.compute ?? 0) + (site.wait ?? 0)));
   const share = (seconds) => `${((100 * (seconds ?? 0)) / longest).toFixed(0)}%`;
   show($("#sites tbody"), listed.map((site) => h("tr", {},
-    h("td", { title: site.name }, h("div", { class: "name" }, h("bdi", {}, site.name), site.slowest && h("mark", {}, "slowest"))),
-    h("td", {}, h("span", { class: `dot ${site.state}` }, site.state)),
+    h("td", {}, h("div", { class: "name" }, h("bdi", {}, site.name), site.slowest && h("mark", {}, "slowest"))),
+    h("td", {}, h("span", { class: `dot ${site.state}` }, stateName(site.state))),
     h("td", {}, count(site.rows || null)),
     h("td", {}, duration(site.compute)),
     h("td", {}, duration(site.wait)),
@@ -98,46 +65,21 @@ export function drawModel(job) {
   $("#model table").hidden = !coefficients.length;
   $("#model table").className = coefficients.some((row) => "error" in row) ? "" : "plain";
   show($("#model tbody"), coefficients.map((row) => h("tr", {},
-    h("td", { title: row.name }, h("div", { class: "name" }, h("bdi", {}, row.name))),
+    h("td", {}, h("div", { class: "name" }, h("bdi", {}, row.name))),
     h("td", {}, h("div", { class: row.value < 0 ? "effect negative" : "effect", "--size": size(row) })),
     h("td", {}, number(row.value, 5)),
     h("td", {}, number(row.error, 3)),
     h("td", {}, number(row.p, 2)),
   )));
-  const options = coefficients.length ? [] : Object.entries(job?.options ?? {});
+  const options = coefficients.length || !job ? [] : optionChips(job);
   say("#model-title", options.length ? "Options" : "Coefficients");
-  show($("#options"), options.map(([name, value]) => h("li", {}, h("small", {}, words(name)), h("bdi", {}, value))));
+  show($("#options"), options);
   const some = coefficients.length < parameters ? `the largest ${coefficients.length} of ${count(parameters)}` : count(parameters);
   say("#model-about", coefficients.length ? joined(some, "on the columns’ own scales") : "");
-  const pending = !job || ["queued", "running"].includes(job.state) || (job.has_result && !job.result);
+  const pending = !job || isUnfinished(job) || (job.has_result && !job.result && !job.fault);
   say("#no-model", coefficients.length ? ""
     : parameters ? `A network of ${count(parameters)} parameters. The model file has them.`
     : pending ? "The coefficients appear here when a job ends." : "This job gave no model.");
-  const scores = Object.entries(holdout).map(([name, value]) => flag([name, Number.isInteger(value) ? count(value) : number(value)]));
-  show($("#notes"), [scores.length > 0 && `held out: ${scores.join(", ")}`, ...notes].map((note) => note && h("li", {}, note)));
-}
-
-/** `shown` are the jobs on the charts, with the chosen one first. */
-export function drawJobs(jobs, shown) {
-  show($("#jobs ul"), jobs.length ? jobs.map((listed) => {
-    const job = shown.find((one) => one.id === listed.id) ?? listed;
-    const compares = job !== shown[0] && job.kind === "fit" && shown[0]?.kind === "fit";
-    const box = { type: "checkbox", value: job.id, checked: job !== listed, disabled: compares ? null : "" };
-    return h("li", { class: job === shown[0] ? "chosen" : "", "--tint": job.colour && `var(${job.colour})` },
-      h("input", { ...box, "aria-label": `Compare job ${job.id}` }),
-      h("button", { value: job.id, title: joined(`job ${job.id}`, ...Object.entries(job.options).map(flag)) },
-        h("b", {}, method(job)), h("small", {}, joined(job.kind === "fit" && "fit", clock(job.submitted), differences(job, jobs)))),
-      h("span", { class: `pill ${job.state}` }, words(job.state)),
-    );
-  }) : [h("li", { class: "empty" }, "None yet.")]);
-
-  const twin = (job) => shown.some((other) => other !== job && method(other) === method(job));
-  show($("#shown"), shown.map((job) =>
-    h("span", { class: "stroke", "--tint": `var(${job.colour})` }, joined(method(job), twin(job) && (differences(job, shown) || clock(job.submitted))))));
-
-  const events = shown.flatMap((job) => job.events.map(([time, kind, text]) => ({ time, kind, text, job })));
-  show($("#events ul"), events.length ? events.sort((a, b) => b.time - a.time).map(({ time, kind, text, job }) =>
-    h("li", { class: `event-${kind}`, "--tint": `var(${job.colour})` }, h("time", {}, clock(time)),
-      h("span", {}, { started: `${method(job)} on `, ended: `${method(job)} ` }[kind], text)),
-  ) : [h("li", { class: "empty" }, "None yet.")]);
+  const scores = Object.entries(holdout).map(([name, value]) => optionText([name, Number.isInteger(value) ? count(value) : number(value)]));
+  show($("#notes"), [scores.length > 0 && `held out: ${scores.join(", ")}`, ...notes.filter((note) => note !== caveat(job))].map((note) => note && h("li", {}, note)));
 }
