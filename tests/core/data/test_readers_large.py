@@ -45,6 +45,12 @@ def test_a_late_oddity_stays_with_arrow_and_reads_alike(tmp_path, in_bulk, monke
     assert (plain(large), in_bulk) == (plain(read(path)), [True])
 
 
+def test_text_that_is_nearly_all_outside_ascii(tmp_path):
+    for name in ("市", "市a", "市ab"):
+        (tmp_path / "site.csv").write_text(f"{name}\n" + f"{'東京' * 99}\n" * 1000, encoding="utf-8")
+        assert read(tmp_path / "site.csv", named=[name]).columns[name].values == ["東京" * 99]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems' names are Unicode")
 def test_a_name_that_is_not_utf8(tmp_path):
     path = tmp_path / os.fsdecode(b"Z\xfcrich")

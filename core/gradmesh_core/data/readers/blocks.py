@@ -9,6 +9,7 @@ import numpy as np
 
 from gradmesh_core import limits
 from gradmesh_core.arrays import Array
+from gradmesh_core.errors import InputError
 
 _QUOTE = ord('"')
 
@@ -16,7 +17,7 @@ _QUOTE = ord('"')
 def blocks(file: IO[str], size: int) -> Iterator[bytes]:
     """UTF-8 blocks that start and end with a line end. One may end inside a cell if a quote is astray."""
     while text := file.read(size):
-        parts = ["\n", text, file.readline(limits.LINE_CHARACTERS)]
+        parts = ["\n", text, _line(file)]
         block = "".join([*parts, "\n"]).encode()
         if b'"' in block and np.count_nonzero(_bytes(block) == _QUOTE) % 2:
             block = "".join([*parts, *_rest_of_cell(file), "\n"]).encode()
@@ -26,11 +27,17 @@ def blocks(file: IO[str], size: int) -> Iterator[bytes]:
 def _rest_of_cell(file: IO[str]) -> Iterator[str]:
     """The lines up to the one that closes a quote."""
     size = 0
-    while size < csv.field_size_limit() and (line := file.readline(limits.LINE_CHARACTERS)):
+    while size < csv.field_size_limit() and (line := _line(file)):
         yield line
         size += len(line)
         if line.count('"') % 2:
             return
+
+
+def _line(file: IO[str]) -> str:
+    if len(line := file.readline(limits.LINE_CHARACTERS)) == limits.LINE_CHARACTERS:
+        raise InputError("a line is too long")  # the csv module then says which
+    return line
 
 
 def is_regular(block: bytes, separator: str) -> bool:

@@ -30,8 +30,8 @@ from gradmesh_core.data.readers.spellings import is_missing, is_padded
 from gradmesh_core.data.table import Table, as_number
 from gradmesh_core.errors import InputError
 
-BLOCK_CHARACTERS = 1 << 20  # at least; Arrow's fixed cost for each column of a block calls for the next
-COLUMN_CHARACTERS = 1 << 13
+BLOCK_CHARACTERS = 1 << 20
+COLUMN_CHARACTERS = 1 << 13  # a wide file takes larger blocks, as Arrow has a fixed cost for each column
 ATTEMPTS = 4  # each starts again, with more columns as text
 
 
@@ -80,7 +80,6 @@ class _Parser:
     """Reads the columns at the places `numeric` as numbers, and the others as text."""
 
     def __init__(self, layout: Layout, style: Style, numeric: list[int], sample: list[list[str]]) -> None:
-
         self.layout = replace(layout, start=0)
         self.style = style
         self.numeric = numeric
@@ -97,14 +96,14 @@ class _Parser:
         self._learn_nulls(sample)
 
     def columns(self, text: Iterable[bytes]) -> list[Array | Cells]:
-
         numbers = {j: bytearray() for j in self.numeric}  # each grows in place, so it is never held twice
         texts = []
         zeros = 0
         for block in text:
             batch = self._parsed(block) if is_regular(block, self.style.separator) else None
             if batch is None or self._may_have_blank_row(*batch):
-                rows = [cells for _, cells in grid.body(self._records(block), self.layout)]
+                found = records(io.StringIO(block.decode()), self.style.separator)
+                rows = [cells for _, cells in grid.body(found, self.layout)]
                 if not rows:
                     continue
                 self._learn_nulls(rows)
@@ -133,14 +132,13 @@ class _Parser:
 
     def _parsed(self, block: bytes) -> tuple[Array, Any] | None:
         """A block's numbers, with a row for each column, and its text; None if a cell or row is amiss."""
-
         # Arrow's reading thread may be the last to hold the block, so it must not be a Python object.
         source = pa.allocate_buffer(len(block), arrow.POOL)
         memoryview(source).cast("B")[:] = block
         reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(block), column_names=self.names)
         try:
             table = arrow_csv.read_csv(source, reading, self.parsing, self.converting, arrow.POOL)
-        except pa.ArrowInvalid:
+        except (pa.ArrowInvalid, pa.ArrowCancelled):  # it stops at a signal, even one that we handle
             return None
         if not table.num_rows:
             return None
@@ -164,9 +162,6 @@ class _Parser:
             is_blank = np.array([not cell.strip() for cell in column.dictionary.to_pylist()])
             rows = rows[is_blank[arrow.stored(column.indices)[rows]]]
         return len(rows) > 0
-
-    def _records(self, block: bytes) -> Any:
-        return records(io.StringIO(block.decode()), self.style.separator)
 
     def _rewritten(self, rows: list[list[str]]) -> bytes:
         text = io.StringIO()

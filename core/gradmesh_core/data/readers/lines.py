@@ -69,14 +69,18 @@ def _opened(path: Path) -> IO[bytes]:
 
 
 def encoding_at_start(path: Path) -> str:
+    """What a byte-order mark says, or else UTF-8 until the text proves otherwise."""
+    from bs4.dammit import EncodingDetector
+
     with _opened(path) as file:
-        return encoding_in(_block(file))
+        return EncodingDetector.strip_byte_order_mark(file.read(4))[1] or "utf-8"
 
 
 def encoding_throughout(path: Path) -> str:
-    """The encoding of a file that starts as UTF-8 or Windows-1252, but does not go on so."""
+    """The encoding of a file that is not UTF-8, found a block at a time."""
     with _opened(path) as file:
-        found = {encoding_in(block) for block in iter(partial(_block, file), b"") if not block.isascii()}
+        blocks = iter(partial(file.read, BLOCK_BYTES), b"")
+        found = {encoding_in(block) for block in blocks if not block.isascii()}
     return "iso-8859-1" if "iso-8859-1" in found else "windows-1252"
 
 
@@ -84,14 +88,6 @@ def encoding_in(text: bytes) -> str:
     from bs4 import UnicodeDammit
 
     return str(UnicodeDammit(text, user_encodings=["utf-8", "windows-1252", "iso-8859-1"]).original_encoding)
-
-
-def _block(file: IO[bytes]) -> bytes:
-    """Some bytes that end with a whole character, in UTF-16 too."""
-    block = file.read(BLOCK_BYTES)
-    while not block[-2:].isascii() and len(block) < 2 * BLOCK_BYTES and (more := file.read(2)):
-        block += more
-    return block
 
 
 @contextmanager
@@ -128,9 +124,9 @@ def head(text: Iterable[str]) -> list[str]:
         found.append(line)
         filled += not line.isspace()
         size += len(line)
-        if len(found) - filled > HEAD_BLANK_LINES and filled < 2:
-            raise InputError(f"it starts with over {HEAD_BLANK_LINES:,} blank lines; delete them")
         if len(found) - filled > HEAD_BLANK_LINES:
+            if filled < 2:
+                raise InputError(f"it starts with over {HEAD_BLANK_LINES:,} blank lines; delete them")
             break
         if filled >= HEAD_LINES or (filled >= 10 and size > HEAD_CHARACTERS):
             break
