@@ -93,6 +93,7 @@ SAVED = {
     "R row names": f"{HEADER}\n" + "".join(f'"{i}",{row}\n' for i, row in enumerate(ROWS, 1)),
     "savetxt header": "# " + CLEAN,
     "true minus": CLEAN.replace("-", "−"),
+    "full-width number": CLEAN.replace("-2", "－２．０"),
     "booleans": CLEAN.replace(",1\n", ",TRUE\n").replace(",0\n", ",false\n"),
 } | {
     f"missing as {word}": CLEAN.replace(",,", f",{word},")

@@ -63,7 +63,9 @@ def _numbers(codes: Collection[str]) -> list[float]:
 
 
 def codes_of_na(cells: Cells) -> list[int]:
-    return [code for code, cell in enumerate(cells.values) if "NA" in cell and cell.strip() == "NA"]
+    if "NA" not in "".join(cells.values):  # far quicker for a column of identifiers
+        return []
+    return [code for code, cell in enumerate(cells.values) if cell.strip() == "NA"]
 
 
 def rows_of_na(cells: Cells) -> Array | None:

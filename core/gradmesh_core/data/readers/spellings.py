@@ -119,7 +119,7 @@ def numbers_or_causes(values: list[str], mark: str | None) -> list[float | str]:
     ) or (mark == "." and not any("." in value for value in values))
 
     def reading(value: str) -> float | str:
-        value = value.replace("−", "-").replace("．", ".")
+        value = value.replace("−", "-").replace("－", "-").replace("．", ".")
         if is_missing(value):
             return math.nan
         if other in value and not thousands and _AMBIGUOUS.fullmatch(value):
