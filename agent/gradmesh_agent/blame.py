@@ -34,16 +34,16 @@ def naming_senders(request: Gather, names: list[str], own: int) -> Gather:
 
 
 @contextmanager
-def blaming(site: str, what: str, senders: list[str]) -> Iterator[None]:
-    """For work on what these sites have just sent. With no senders, an error is our own."""
+def blaming(site: str, senders: Callable[[], list[str]]) -> Iterator[None]:
+    """`senders` gives the sites on whose word the work rested when it failed. With none, it is our fault."""
     try:
         yield
     except NOT_A_SENDERS:
         raise
     except Exception as error:
-        if not senders:
+        if not senders():
             raise
-        raise _senseless(error, site, what, senders) from error
+        raise _senseless(error, site, "the last message", senders()) from error
 
 
 def _first_that_fails(judge: Callable[[list[Any]], Any], records: list[Any], own: Any) -> int | None:

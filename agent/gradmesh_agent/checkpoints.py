@@ -30,6 +30,19 @@ def stored_jobs(state: Path) -> list[str]:
     return [path.name for path in state.glob("jobs/*") if JOB_ID.fullmatch(path.name)]
 
 
+def mark_signed(state: Path, job: str) -> None:
+    """So that the job cannot pass for one from before signatures, even if the register is lost."""
+    try:
+        (state / "jobs" / job / "signed").touch(0o600)
+    except OSError as error:
+        raise NetworkError(f"cannot write in {state / 'jobs' / job}: {error.strerror}; make room") from error
+
+
+def began_unsigned(state: Path, job: str) -> bool:
+    folder = state / "jobs" / job
+    return (folder / "start").exists() and not (folder / "signed").exists()
+
+
 def forget(state: Path, job: str) -> None:
     shutil.rmtree(state / "jobs" / job, ignore_errors=True)
 

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gradmesh_agent.audit import audit
+from gradmesh_agent.checkpoints import began_unsigned
 from gradmesh_agent.register import ADMITTED, APPROVED, DENIED, ENDED, WAITING, Entry, Register, Request
 from gradmesh_agent.site import Site
 from gradmesh_core.errors import GradmeshError, InputError, NetworkError, at_site
@@ -161,7 +162,7 @@ class Consent:
 
     def _began_unsigned(self, job: str) -> bool:
         """Whether the job began here before jobs were signed. Its `start` file holds it to the same terms."""
-        return (self.state / "jobs" / job / "start").exists() and self.register.entry(job) is None
+        return began_unsigned(self.state, job) and self.register.entry(job) is None
 
 
 def _denial(entry: Entry) -> InputError:

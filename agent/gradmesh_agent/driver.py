@@ -51,69 +51,58 @@ class Driver:
     checkpoints: Checkpoints
     timer: CheckpointTimer
     progress: Progress
+    _senders: list[int] = field(default_factory=list)  # of the last message over the tree
 
     async def drive(
         self, routine: Routine[AnyResult], end_set_up: Callable[[], Awaitable[None]]
     ) -> AnyResult:
         """Answer the job's requests until it ends. Set-up is over by the first check."""
-        exchange = self.exchange
+        names = self.mesh.names
         worker = self.worker
-        progress = self.progress
-        name = self.mesh.names[self.place.index]
+        answer = None
         requests = count(1)
-        request = await worker.run(advance, routine, None)
-        while not isinstance(request, Done):
-            if isinstance(request, (Check, Interlude)):
+        with blaming(names[self.place.index], lambda: [names[j] for j in self._senders]):
+            while not isinstance(request := await worker.run(advance, routine, answer), Done):
+                answer = None
                 if isinstance(request, Check):
                     await end_set_up()
                     await self._after_check(request)
-                await asyncio.sleep(0)  # a site with no one to wait for must still serve its control stream
+                elif not isinstance(request, Interlude):
+                    began = time.perf_counter()
+                    computed = worker.seconds
+                    answer = await self._send(request)
+                    self.progress.wait_seconds += time.perf_counter() - began - (worker.seconds - computed)
+                # A site with no one to wait for must still serve its control stream, and its other jobs.
+                if isinstance(request, (Check, Interlude)) or next(requests) % REQUESTS_IN_A_ROW == 0:
+                    await asyncio.sleep(0)
                 del request
-                request = await worker.run(advance, routine, None)
-                continue
-            if next(requests) % REQUESTS_IN_A_ROW == 0:
-                await asyncio.sleep(0)
-            began = time.perf_counter()
-            computed = worker.seconds
-            senders = None
-            if isinstance(request, Mix):
-                answer = await exchange.mix(request)
-                progress.rounds += 1
-            elif isinstance(request, SparseMix):
-                answer = await exchange.sparse_mix(request)
-                progress.rounds += 1
-            elif isinstance(request, AllReduce):
-                answer = await exchange.all_reduce(request.integers)
-                progress.rounds += 2 * self.mesh.height
-            else:
-                answer = await self._over_tree(request)
-                progress.rounds += 2 * self.mesh.height
-                senders = self._senders(request)
-            del request
-            progress.wait_seconds += time.perf_counter() - began - (worker.seconds - computed)
-            if senders:
-                with blaming(name, "the last message", senders):
-                    request = await worker.run(advance, routine, answer)
-            else:
-                request = await worker.run(advance, routine, answer)
-            del answer  # it may be large
         return request.value
 
-    async def _over_tree(self, request: Sum | Gather) -> Any:
-        names = self.mesh.names
-        own = self.place.index
-        if isinstance(request, Gather):
-            return await self.exchange.gather(naming_senders(request, names, own))
-        # The masks hide whose share of a total is at fault.
-        with blaming(names[own], "a total", [names[j] for j in self.place.children]):
-            return await self.exchange.sum(request)
+    async def _send(self, request: Mix | SparseMix | AllReduce | Sum | Gather) -> Any:
+        exchange = self.exchange
+        if isinstance(request, Mix):
+            answer = await exchange.mix(request)
+        elif isinstance(request, SparseMix):
+            answer = await exchange.sparse_mix(request)
+        elif isinstance(request, AllReduce):
+            answer = await exchange.all_reduce(request.integers)
+        else:
+            answer = await self._ask_root(request)
+        self.progress.rounds += 1 if isinstance(request, (Mix, SparseMix)) else 2 * self.mesh.height
+        return answer
 
-    def _senders(self, request: Sum | Gather) -> list[str]:
-        """The sites on whose word the job now goes on: the root, and the parent that passed its answer on."""
-        names = self.mesh.names
-        if self.place.parent is not None:
-            return [names[j] for j in dict.fromkeys([self.mesh.root, self.place.parent])]
-        return [names[j] for j in self.place.children] if isinstance(request, Gather) else []
+    async def _ask_root(self, request: Sum | Gather) -> Any:
+        place = self.place
+        self._senders = place.children  # the masks hide whose share of a total is at fault
+        if isinstance(request, Gather):
+            answer = await self.exchange.gather(naming_senders(request, self.mesh.names, place.index))
+        else:
+            answer = await self.exchange.sum(request)
+        if place.parent is not None:  # who passed the root's answer on
+            self._senders = list(dict.fromkeys([self.mesh.root, place.parent]))
+        elif isinstance(request, Sum):  # the root goes on from its own decision
+            self._senders = []
+        return answer
 
     async def _after_check(self, check: Check) -> None:
         self.progress.iteration = check.iteration

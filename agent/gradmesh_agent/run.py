@@ -13,7 +13,7 @@ import numpy as np
 
 from gradmesh_agent import commitment, crashes
 from gradmesh_agent.audit import audit
-from gradmesh_agent.checkpoints import Checkpoints, CheckpointTimer
+from gradmesh_agent.checkpoints import Checkpoints, CheckpointTimer, mark_signed
 from gradmesh_agent.context import AgentContext
 from gradmesh_agent.driver import Driver, Progress
 from gradmesh_agent.exchange import Exchange
@@ -214,6 +214,8 @@ class Run:
         state = self.context.state
         has_plug_in = self.spec.objective in site.objectives or self.spec.algorithm in site.methods
         crashes.take_up(state, self.job, has_plug_in)
+        if prepare.signed.signature:
+            mark_signed(state, self.job)
         terms = json.dumps([json.loads(prepare.spec), self.mesh.names, site.policy.min_count], sort_keys=True)
         data, fingerprint = site.open_with_fingerprint(self.spec, terms)
         promise = commitment.commit(self.context.identity, self.job, fingerprint)

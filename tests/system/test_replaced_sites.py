@@ -7,6 +7,10 @@ import pytest
 from faults import FOR_EVER, HEART, SHORT, Rig
 from faults import rig as rig
 from federation import TWO_SITES, gradmesh, hospitals
+from gradmesh_agent.consent import Consent
+from gradmesh_agent.site import Site
+from gradmesh_core.errors import InputError
+from gradmesh_proto.v1.control_pb2 import Prepare
 
 SITES = ["cleveland", "hungarian"]
 
@@ -35,6 +39,7 @@ def test_other_data_with_an_empty_state_is_refused_by_name_and_the_same_data_is_
     shutil.rmtree(rig.state("cleveland"))
     rig.restart("hub")
     rig.start("cleveland")
+    rig.failure(job)
     done = gradmesh("result", *rig.operator, job)
     assert done.returncode == 2 and "site cleveland: its data or its rules have changed" in done.stderr
     file.write_text(rows)
@@ -55,6 +60,17 @@ def test_a_new_key_is_taken_with_the_sites_state_and_refused_without(rig):
     aside.rename(rig.state("cleveland"))
     rig.start("cleveland")
     rig.connection.resume(job)
+    assert rig.wait(job).coefficients == rig.expected.coefficients
+
+
+def test_a_signed_job_cannot_pass_for_an_old_unsigned_one_once_the_register_is_lost(rig):
+    job = interrupted(rig)
+    state = rig.state("cleveland")
+    (state / "register.sqlite").unlink()
+    consent = Consent(rig.identity("cleveland", "agent"), Site(lambda: None), state, (), False)
+    with pytest.raises(InputError, match="submit the job anew"):
+        consent.admit(Prepare(job=job, spec="{}"), SITES, ())
+    rig.start("cleveland")
     assert rig.wait(job).coefficients == rig.expected.coefficients
 
 

@@ -1,12 +1,13 @@
 """The messages of set-up. A `Description` is all that a site says of its table without a mask."""
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from gradmesh_core.data.encoding import Encoding
 from gradmesh_core.data.labels import Matching
 
+Count: TypeAlias = Annotated[int, Meta(ge=0)]
 Kind: TypeAlias = Literal["numbers", "text", "dates", "empty"]
 # What a column's negative numbers look like. A "code" is such as −9 among positive numbers; a "far code" is
 # one whatever other sites hold; a "near code" is −1 just below whole numbers from 0.
@@ -23,7 +24,7 @@ class ColumnDescription(Struct, frozen=True):
     kind: Kind
     levels: list[str] = []  # those with `min_count` rows at this site; of numbers, only if two at most
     twinned: list[str] = []  # the levels that the file holds beside another spelling
-    distinct: int = MANY  # how many values it has, counted up to `MANY`
+    distinct: Count = MANY  # how many values it has, counted up to `MANY`
     zero_one: bool = False  # whether it holds no other number than these
     mostly_missing: bool = False
     identifier: Identifier = "no"
@@ -43,31 +44,31 @@ class TargetDescription(Struct, frozen=True):
     column: ColumnDescription  # its levels also have 0, 1, −1 or a `positive` label with any rows
     whole: bool  # whether all its numbers are whole
     small: bool  # and from 0 to under `MAX_CODES`
-    distinct: int  # how many values it has, counted up to one past `MAX_CODES`
-    uncut_distinct: int  # likewise in the table that the sites were cut from; else 0
+    distinct: Count  # how many values it has, counted up to one past `MAX_CODES`
+    uncut_distinct: Count  # likewise in the table that the sites were cut from; else 0
 
 
 class MatrixDescription(Struct, frozen=True):
-    width: int = 0
+    width: Count = 0
     sparse: bool = False
     has_gaps: bool = False
     columns: list[ColumnDescription] = []  # only those with two values, or with a negative code
-    signed: list[int] = []  # the numbers of the other columns that have a negative value
+    signed: list[Count] = []  # the numbers of the other columns that have a negative value
 
 
 class Description(Struct, frozen=True):
     """From each site, up the tree to the root."""
 
-    rows: int  # that it may train on
-    unlabelled: int  # rows left out for having no target
-    held_out: int
-    min_count: int
-    site_min_count: int
+    rows: Count  # that it may train on
+    unlabelled: Count  # rows left out for having no target
+    held_out: Count
+    min_count: Count
+    site_min_count: Count
     target: TargetDescription
     columns: list[ColumnDescription]
     matrix: MatrixDescription
     absent: list[str]  # of the columns that the job mentions
-    cells: int  # in a row of its file, if that has no header; else 0
+    cells: Count  # in a row of its file, if that has no header; else 0
     dealt: bool  # as in `Table`
     notes: list[str]  # the reader's
 
@@ -87,15 +88,15 @@ class Layout(Struct, frozen=True):
     labels: list[str]
     matching: Matching  # of the labels
     columns: list[AgreedColumn]
-    width: int
+    width: Count
     matrix_has_gaps: bool
-    cells: int
+    cells: Count
     dealt: bool  # whether every site's table is
-    rows: list[int]  # at each site
-    unlabelled: int  # at all sites
-    held_out: int  # likewise
-    min_count: int  # the largest of any site
-    site_min_count: int  # likewise
+    rows: list[Count]  # at each site
+    unlabelled: Count  # at all sites
+    held_out: Count  # likewise
+    min_count: Count  # the largest of any site
+    site_min_count: Count  # likewise
     notes: list[str]
     warnings: list[str]
 
@@ -106,7 +107,7 @@ class Selection(Struct, frozen=True):
     encoding: Encoding  # with no means yet
     shares: dict[str, list[float]]  # by column, the share of all rows that each of its indicators has
     gaps: dict[str, int]  # the missing cells of each column that stays, if it has any
-    rows: list[int]  # at each site
+    rows: list[Count]  # at each site
     notes: list[str]
-    class_rows: list[int] = []  # in each of the family's classes; for a binary one, those that are 0 and 1
+    class_rows: list[Count] = []  # in each of the family's classes; for a binary one, those that are 0 and 1
     left_out: list[str] = []  # those of the notes that are about columns and labels, not rows
