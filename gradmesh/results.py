@@ -23,7 +23,8 @@ from gradmesh_core.jobs.any_result import AnyResult
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.outcome import Outcome, load_any
 from gradmesh_core.objectives.user_code import OnePass
-from gradmesh_core.wording import listed
+from gradmesh_core.protocol.records import as_record, require
+from gradmesh_core.wording import listed, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,7 +46,7 @@ class Result(core.Result):
     def __repr__(self) -> str:
         warned = "; see its warnings" if self.warnings else ""
         return (
-            f"<gradmesh.Result {self.status}: {self.algorithm}, {len(self.sites):,} sites, "
+            f"<gradmesh.Result {self.status}: {printable(self.algorithm)}, {len(self.sites):,} sites, "
             f"{self.iterations:,} iterations, objective {self.objective:.6g}{warned}>"
         )
 
@@ -87,8 +88,10 @@ class Result(core.Result):
         if not len(result.classes):
             return result
         labels = document.get("labels")
-        if labels is not None and np.shape(labels) != result.classes.shape:
-            raise ValueError("its labels are not the model's")
+        if labels is not None:
+            as_record(labels, list[bool | float | str])
+            pairs = zip(labels, result.classes.tolist(), strict=True)
+            require(all(label_key(str(label)) == label_key(str(own)) for label, own in pairs))
         return replace(result, labels=labels)
 
     @in_python()

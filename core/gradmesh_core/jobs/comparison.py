@@ -12,7 +12,7 @@ from gradmesh_core.jobs.exhibits import Sheet
 from gradmesh_core.jobs.nesting import MOST_COLUMNS, lies_within, meaning
 from gradmesh_core.jobs.outcome import Outcome
 from gradmesh_core.jobs.result import Result
-from gradmesh_core.protocol.records import as_record
+from gradmesh_core.protocol.records import as_record, require
 from gradmesh_core.wording import listed, option
 
 COUNTS = ("poisson", "negative-binomial")  # the first is the second with no extra dispersion
@@ -31,7 +31,8 @@ class Compared:
 @dataclass(frozen=True)
 class Comparison(Outcome):
     FORMAT: ClassVar[str] = "gradmesh comparison"
-    VERSION: ClassVar[int] = 1
+    VERSION: ClassVar[int] = 2
+    CHECKSUM_SINCE: ClassVar[int] = 2
 
     models: list[Compared]  # the one with fewer parameters first
     rows: int
@@ -68,6 +69,13 @@ class Comparison(Outcome):
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         return cls(**vars(as_record(record, Comparison)))
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        found = cls.from_record(document["record"])
+        require(len(found.models) == 2)
+        require((found.statistic is None) == (found.df is None) == (found.p_value is None))
+        return found
 
 
 def compare(first: Result, second: Result) -> Comparison:

@@ -17,6 +17,7 @@ from gradmesh_core.jobs.cohort import Cohort
 from gradmesh_core.jobs.context import Job
 from gradmesh_core.jobs.exhibits import Chart, Sheet
 from gradmesh_core.jobs.outcome import Outcome, strict_json
+from gradmesh_core.jobs.result_checks import OfAnyJob, check_content
 from gradmesh_core.jobs.spec import STUDIES
 from gradmesh_core.protocol.records import as_record
 
@@ -48,7 +49,8 @@ def model_mark(parameters: ArrayLike) -> str:
 @dataclass(frozen=True)
 class Findings(Outcome):
     FORMAT: ClassVar[str] = "gradmesh findings"
-    VERSION: ClassVar[int] = 1
+    VERSION: ClassVar[int] = 2
+    CHECKSUM_SINCE: ClassVar[int] = 2
     status: ClassVar[str] = "completed"
     error: ClassVar[None] = None
     trace: ClassVar[dict[str, Array]] = {}
@@ -98,3 +100,10 @@ class Findings(Outcome):
     def from_record(cls, record: dict[str, Any]) -> Self:
         content = as_record(record["content"], study_named(record["kind"]).CONTENT)
         return cls(**vars(as_record(record | {"content": content}, Findings)))
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        as_record(document["record"], OfAnyJob)
+        findings = cls.from_record(document["record"])
+        check_content(findings.content)
+        return findings

@@ -7,19 +7,26 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+from msgspec import Meta
 
 from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic
+from gradmesh_core.jobs.checksum import checksum
+from gradmesh_core.protocol.records import MALFORMED, as_record, require
 
 
 class Outcome(ABC):
-    """A dataclass; a job's has `seconds` and `job`. Its file is JSON: `format`, `version` and `record`."""
+    """A dataclass; a job's has `seconds` and `job`.
+
+    Its file is JSON: `format`, `version`, `record`, and a `checksum` of all the rest.
+    """
 
     FORMAT: ClassVar[str]
     VERSION: ClassVar[int]
+    CHECKSUM_SINCE: ClassVar[int]  # the first version whose files have one
 
     @abstractmethod
     def to_record(self) -> dict[str, Any]:
@@ -29,9 +36,12 @@ class Outcome(ABC):
     @abstractmethod
     def from_record(cls, record: dict[str, Any]) -> Self: ...
 
+    def to_document(self) -> dict[str, Any]:
+        return {"record": self.to_record()}
+
     def to_file(self) -> bytes:
-        document = {"format": self.FORMAT, "version": self.VERSION, "record": self.to_record()}
-        return json.dumps(document, allow_nan=False).encode()
+        document = {"format": self.FORMAT, "version": self.VERSION} | self.to_document()
+        return json.dumps(document | {"checksum": checksum(document)}, allow_nan=False).encode()
 
     def stamped(self: Any, seconds: float, now: float, job_id: str | None = None) -> Any:
         """With what a job cannot know of itself: how long it took, when it ended, and its id."""
@@ -45,8 +55,13 @@ class Outcome(ABC):
             file.write(content)
 
     @classmethod
+    @abstractmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
-        return cls.from_record(document["record"])
+        """Unlike `from_record`, it trusts nothing: it raises one of `MALFORMED` for what no job gives."""
+
+    def agrees_with(self, document: dict[str, Any]) -> bool:
+        """For a file with no checksum: whether all that it says twice, it says alike."""
+        return True
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -54,20 +69,34 @@ class Outcome(ABC):
 
 
 def load_any(path: str | PathLike[str], *kinds: type[Outcome]) -> Any:
-    """The result in this file, which must be of one of these kinds."""
+    """The result in this file, which must be of one of these kinds, and as it was saved."""
     try:
-        document = json.loads(Path(path).read_bytes())
+        document = _read_json(Path(path))
         kind = {kind.FORMAT: kind for kind in kinds}[document["format"]]
-        if document["version"] > kind.VERSION:
-            raise InputError(f"{path} has format version {document['version']}; upgrade gradmesh to read it")
-        return kind.from_document(document)
+        version = as_record(document["version"], Annotated[int, Meta(ge=1, le=10**9)])
+        if version > kind.VERSION:
+            raise InputError(f"{path} has format version {version}; upgrade gradmesh to read it")
+        stored = document.pop("checksum", None)
+        found = checksum(document)
+        is_older = stored is None and version < kind.CHECKSUM_SINCE
+        if is_older or stored == found:
+            result = kind.from_document(document)
+            if not is_older or result.agrees_with(document):
+                return result
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError) as error:
+    except MALFORMED as error:
         formats = " or ".join(kind.FORMAT for kind in kinds)
         raise InputError(f"{path} is not a {formats} file, or it is damaged") from error
+    raise InputError(f"{path} was edited or damaged after it was saved; restore it, or run its job again")
+
+
+def _read_json(path: Path) -> Any:
+    with path.open("rb") as file:
+        require(b"{" in file.peek())  # a large table, given by mistake, is not read to its end
+        return json.load(file)
 
 
 def strict_json(value: Any) -> Any:

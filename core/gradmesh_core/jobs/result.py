@@ -1,6 +1,5 @@
 """What a job gives back, and the model file."""
 
-import json
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
@@ -15,6 +14,7 @@ from gradmesh_core.jobs.choice import may_gossip
 from gradmesh_core.jobs.findings import study_named
 from gradmesh_core.jobs.model import Model
 from gradmesh_core.jobs.outcome import Outcome, strict_json
+from gradmesh_core.jobs.result_checks import check_content, checked_fit
 from gradmesh_core.limits import COVARIANCE_PARAMETERS
 from gradmesh_core.methods.measures import COLUMNS, widened
 from gradmesh_core.protocol.records import as_record
@@ -29,7 +29,8 @@ PENALTIES = {"l2": "ridge (L2)", "l1": "lasso (L1)", "nonconvex": "non-convex"}
 @dataclass(frozen=True)
 class Result(Outcome):
     FORMAT: ClassVar[str] = "gradmesh model"
-    VERSION: ClassVar[int] = 2
+    VERSION: ClassVar[int] = 3
+    CHECKSUM_SINCE: ClassVar[int] = 3
 
     status: str  # converged, completed, not_converged or diverged
     algorithm: str
@@ -247,11 +248,26 @@ class Result(Outcome):
             values["error"] = Message.from_parts(parts)
         return cls(**values)
 
-    def to_file(self) -> bytes:
-        """The model file: versioned JSON. `record` is what `load` reads; the rest is for people."""
+    def to_document(self) -> dict[str, Any]:
+        """The model file's content. `record` is what `load` reads; the rest is for people."""
         if self.status not in SUCCESS:
             raise InputError(f"there is no model to save: {self.error}")
-        document = {"format": self.FORMAT, "version": self.VERSION}
-        document |= self.to_json(named=len(self.parameters) <= NAMED_IN_FILE)
-        document["record"] = strict_json(self.to_record())
-        return json.dumps(document, allow_nan=False).encode()
+        readable = self.to_json(named=len(self.parameters) <= NAMED_IN_FILE)
+        return readable | {"record": strict_json(self.to_record())}
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        result = cls.from_record(checked_fit(document["record"]))
+        if result.cross_validation:
+            check_content(result.cross_validation)
+        return result
+
+    def agrees_with(self, document: dict[str, Any]) -> bool:
+        """What is there for people repeats most of `record`."""
+        copies = document["record"] | {"rows": self.rows}
+        for key in ("class_rows", "covariance"):  # these are laid out otherwise
+            copies.pop(key, None)
+        if "coefficients" in document:
+            errors = {} if self.std_errors is None else strict_json(self.by_name(self.std_errors))
+            copies |= {"coefficients": self.coefficients, "std_errors": errors}
+        return all(document[key] == copies[key] for key in document.keys() & copies.keys())

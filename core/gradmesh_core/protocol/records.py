@@ -9,6 +9,9 @@ from typing import Any
 
 import msgspec
 
+# What reading a plain form may raise, if it is not the one that was expected.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+
 
 class State(SimpleNamespace):
     """A plug-in method's variables: `x`, `k`, and any arrays and JSON values of its own."""
@@ -34,3 +37,9 @@ def as_record(plain: Any, kind: Any) -> Any:
         return msgspec.convert(plain, kind)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
+
+
+def require(holds: object) -> None:
+    """For what a record's types cannot say, such as that two of its lists are of one length."""
+    if not holds:
+        raise ValueError("the record's parts do not agree")
