@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gradmesh_core.errors import GradmeshError
-from gradmesh_core.wording import Message, Option
+from gradmesh_core.wording import Message, Option, printable
 
 
 def with_detail(error: GradmeshError) -> Message:
@@ -22,7 +22,7 @@ def in_python() -> Iterator[None]:
     try:
         yield
     except GradmeshError as error:
-        text = with_detail(error).spelled(as_keyword)
+        text = printable(with_detail(error).spelled(as_keyword))
         error.message = Message(text)
         error.args = (text,)
         error.private = ""

@@ -76,5 +76,7 @@ def rows_of(count: float, min_count: int = 1) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text stays text: no control character reaches a terminal."""
+    """Users' text stays text: no control character or change of direction reaches a terminal."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)

@@ -3,12 +3,15 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gradmesh.cli.arguments import Commands, check_outputs, command
+from gradmesh.cli.shell import write_data
 from gradmesh.present.text import say
 from gradmesh_core.errors import InputError
+from gradmesh_core.wording import printable
 
 if TYPE_CHECKING:
     from gradmesh_core.arrays import Array
@@ -35,7 +38,7 @@ def _predict(args: argparse.Namespace) -> None:
     """
     import numpy as np
 
-    from gradmesh.present.spreadsheet import csv_text, write_csv
+    from gradmesh.present.spreadsheet import write_csv
     from gradmesh.present.summary import named_numbers
     from gradmesh_core.data.readers import read
     from gradmesh_core.jobs.result import Result
@@ -61,13 +64,24 @@ def _predict(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({name: value for name, value in metrics.items() if np.isfinite(value)}))
     elif not args.out:
-        sys.stdout.write(csv_text(columns, rows))
+        _print_csv(columns, rows)
     if metrics and not args.json:
         say(f"scores: {named_numbers(metrics)}")
     if has_target and (unscored := int(np.isnan(encoding.targets(table)).sum())):
-        say(f"{unscored:,} rows are not scored: their {encoding.target} is missing or a new label")
+        say(f"{unscored:,} rows are not scored: their {printable(encoding.target)} is missing or a new label")
     if unknown := int(np.isnan(scores[0]).sum()):
         say(f"there is no prediction for {unknown:,} of the rows, as the exposure or offset is missing")
+
+
+def _print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """A file or a pipe gets the exact labels. A terminal would obey any control character in them."""
+    from gradmesh.present.spreadsheet import csv_text
+
+    if sys.stdout.isatty():
+        shown = ([printable(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+        sys.stdout.write(csv_text(map(printable, header), shown))
+    else:
+        write_data(csv_text(header, rows))
 
 
 def _prediction_columns(model: "Model", means: "Array") -> dict[str, "Array"]:

@@ -8,7 +8,7 @@ from gradmesh_core.wording import printable
 
 def say(text: str) -> None:
     """Print to standard error, which leaves standard output to the result."""
-    print(text, file=sys.stderr, flush=True)
+    print(paragraph(text.split("\n")), file=sys.stderr, flush=True)
 
 
 def paragraph(lines: Iterable[str]) -> str:
