@@ -9,6 +9,7 @@ import tempfile
 import time
 import traceback
 import warnings
+from collections import deque
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -34,6 +35,7 @@ class Run:
         self.executions = 0
         self.refused = 0
         self.finds: set[str] = set()
+        self.accepted: deque[bytes] = deque(maxlen=200)
 
     def execute(self, data: bytes) -> None:
         self.executions += 1
@@ -53,6 +55,7 @@ class Run:
 
         try:
             self.target.check(data)
+            self.accepted.append(data)
         except InputError as error:
             self.refused += 1
             if len(str(error)) > LONGEST_ERROR:
@@ -92,12 +95,17 @@ def main(name: str, seconds: int) -> None:
     print(f"{name}: {seconds} s; the log is {FOUND / name}.log", flush=True)
     with atheris.instrument_imports(include=PACKAGES, enable_loader_override=False):
         target = import_module(f"fuzz.{name}")
-        for number, seed in enumerate(target.seeds()):
+        seeds = target.seeds()
+        for number, seed in enumerate(seeds):
             (corpus / f"seed-{number}").write_bytes(seed)
             target.check(seed)  # which also imports what the parser imports late
 
+    run = Run(name, target, seconds)
+
     def mutate(data: bytes, most: int, seed: int) -> bytes:
         rng = random.Random(seed)
+        # Most of libFuzzer's corpus is refused at its first fault, which would hide any second one.
+        data = rng.choice(rng.choice([[data], seeds, run.accepted or seeds]))
         if hasattr(target, "mutate") and rng.random() < 0.8:
             return target.mutate(data, rng)[:most]
         return atheris.Mutate(data, most)
@@ -106,7 +114,7 @@ def main(name: str, seconds: int) -> None:
     signal.signal(signal.SIGPROF, _too_slow)
     _cap_memory()
     flags = [f"-artifact_prefix={FOUND / name}-", "-max_len=65536", "-timeout=120", str(corpus)]
-    atheris.Setup([name, *flags], Run(name, target, seconds).execute, custom_mutator=mutate)
+    atheris.Setup([name, *flags], run.execute, custom_mutator=mutate)
     atheris.Fuzz()
 
 

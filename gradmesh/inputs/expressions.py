@@ -54,6 +54,8 @@ class Source:
         self.parts = 0  # of its trees, so far
         if len(text) > limits.EXPRESSION_CHARACTERS:
             raise InputError(option(name) + f" takes {limits.EXPRESSION_CHARACTERS:,} characters at most")
+        if stray := re.search("[\ud800-\udfff]", text):  # how Python keeps an argument's undecodable bytes
+            self.fail(stray.start(), "this is not text in the terminal's encoding")
         # The same length, with nothing quoted: a `quoted name` is a plain one, and a label is blank.
         self.outline = QUOTED.sub(_blank, text).translate(SAME_SIGNS)
 
@@ -174,6 +176,8 @@ class Reader:
         name = self.typed(node).strip("`").strip()
         if not name:
             self.fail(node, "the name is empty")
+        if "`" in name:
+            self.fail(node, "put one pair of backticks around the whole name")
         return name
 
     def typed(self, node: ast.expr) -> str:

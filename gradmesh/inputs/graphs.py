@@ -14,7 +14,7 @@ def is_networkx(value: Any) -> bool:
 
 def as_data(topology: Any, folder: Path) -> Any:
     """Anything that is no graph at all is left for the Spec to refuse."""
-    if isinstance(topology, str) and "," in topology and not (folder / topology[:255]).is_file():
+    if isinstance(topology, str) and "," in topology and not os.path.isfile(folder / topology):
         topology = [part.strip() for part in topology.split(",")]
     if not isinstance(topology, list | tuple):
         return _single(topology, folder, _labels([topology]))
@@ -44,7 +44,7 @@ def _single(topology: Any, folder: Path, labels: dict[Any, str | int]) -> Any:
     name = os.fspath(topology)
     if name.partition(":")[0] in {known.partition("[")[0] for known in TOPOLOGIES}:
         return name
-    looks_like_a_file = (folder / name).is_file() or Path(name).suffix or "/" in name
+    looks_like_a_file = os.path.isfile(folder / name) or Path(name).suffix or Path(name).name != name
     return read_graph(folder / name) if looks_like_a_file else name
 
 

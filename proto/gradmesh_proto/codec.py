@@ -16,6 +16,7 @@ from gradmesh_core.protocol.records import State, fields_of
 
 PIECE = 3 << 18  # bytes in one message: well under gRPC's limit, and a whole number of words of any width
 LARGEST = 2_000_000_000  # bytes in all the pieces of one value
+_MOST_AXES = 64  # NumPy's own limit
 _TYPES = ("<f8", "<f4", "<f2", "<i8", "<i4", "<u8", "<u4", "|u1", "|b1")
 
 
@@ -36,19 +37,20 @@ def unpack(data: bytes | bytearray | memoryview) -> Any:
 
     Anything malformed is a ValueError.
     """
-    arrays: list[Array] = []
+    arrays: dict[int, Array] = {}
     try:
         at = 4 + int.from_bytes(data[:4], "little")
         value, layouts = json.loads(bytes(data[4:at]))
-        for dtype, shape in layouts:
-            if dtype not in _TYPES or not all(type(size) is int and size >= 0 for size in shape):
+        for position, (dtype, shape) in enumerate(layouts):
+            is_shape = len(shape) <= _MOST_AXES and all(type(size) is int and size >= 0 for size in shape)
+            if dtype not in _TYPES or not is_shape:
                 raise ValueError("an array of unknown type or shape")
-            arrays.append(np.frombuffer(data, dtype, math.prod(shape), at).reshape(shape).copy())
-            at += arrays[-1].nbytes
+            arrays[position] = np.frombuffer(data, dtype, math.prod(shape), at).reshape(shape).copy()
+            at += arrays[position].nbytes
         if at != len(data):
             raise ValueError("bytes are left over")
         return _untagged(value, arrays)
-    except (TypeError, IndexError, OverflowError, RecursionError) as error:
+    except (TypeError, LookupError, OverflowError, RecursionError) as error:
         raise ValueError("not a packed value") from error
 
 
@@ -74,13 +76,15 @@ def _tagged(item: Any, arrays: list[Array]) -> Any:
     return item.item() if isinstance(item, np.generic) else item
 
 
-def _untagged(item: Any, arrays: list[Array]) -> Any:
+def _untagged(item: Any, arrays: dict[int, Array]) -> Any:
     if isinstance(item, list):
         return [_untagged(element, arrays) for element in item]
     if not isinstance(item, dict):
         return item
     ((kind, content),) = item.items()
     if kind == "array":
-        return arrays[content]
+        return arrays.pop(content)  # once only, or a short message could stand for a vast value
+    if kind not in ("map", "state"):
+        raise ValueError("an object of unknown kind")
     fields = {key: _untagged(field, arrays) for key, field in content}
     return State(**fields) if kind == "state" else fields

@@ -3,6 +3,7 @@
 import json
 import keyword
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -21,6 +22,8 @@ OPERATORS = dict.fromkeys((*ARITHMETIC, *COMPARISONS), (2, 2)) | {
 FUNCTIONS = dict.fromkeys(
     ("abs", "ceil", "exp", "floor", "log", "log10", "log1p", "log2", "missing", "round", "sqrt"), (1, 1)
 ) | {"max": (2, MANY), "min": (2, MANY)}
+# Words that the parser takes for SQL's or pandas', unless they are in backticks.
+OTHER_LANGUAGES = re.compile(r"\b(AND|OR|NOT|IN|IS)\b|\.(is|not)n(a|ull)\b")
 # How tightly each operator binds, as in Python.
 BINDING = dict.fromkeys((*COMPARISONS, "in"), 4) | {
     "if": 0, "or": 1, "and": 2, "not": 3, "+": 5, "-": 5,
@@ -90,7 +93,7 @@ def from_plain(plain: Any, kind: Any = Expression) -> Any:
 
 
 def to_plain(tree: Any) -> Any:
-    return json.loads(msgspec.json.encode(tree))
+    return json.loads(json.dumps(msgspec.to_builtins(tree)))
 
 
 def walk(tree: Expression) -> Iterator[Expression]:
@@ -136,7 +139,7 @@ def spelled(tree: Expression, binding: int = 0) -> str:
         case Column(name):
             return spelled_name(name)
         case Label(text):
-            return json.dumps(text, ensure_ascii=False)
+            return _quoted(text)
         case Number(value):
             text = repr(value).removesuffix(".0")
             return f"({text})" if value < 0 and binding > BINDING["negative"] else text
@@ -148,8 +151,14 @@ def spelled(tree: Expression, binding: int = 0) -> str:
 
 
 def spelled_name(name: str) -> str:
-    is_plain = all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split("."))
-    return name if is_plain else f"`{name}`"
+    """No name can pass for anything else, as a site's administrator approves a job by this text."""
+    if all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split(".")):
+        return f"`{name}`" if OTHER_LANGUAGES.search(name) else name
+    return f"`{name}`" if name == name.strip() != "" and "`" not in name else f"Q({_quoted(name)})"
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
 
 
 def _spelled_operator(operator: str, arguments: tuple[Expression, ...], binding: int) -> str:
