@@ -37,7 +37,7 @@ def fault(platform: str, python: str, pinned: bool) -> str:
     run = partial(subprocess.run, cwd=ROOT, capture_output=True, text=True)
     done = run([*resolve, "-", *["--constraint", "constraints.txt"] * pinned], input=REQUIREMENTS)
     if done.returncode == 0:
-        done = run([*resolve, "-", "--only-binary", ":all:"], input=done.stdout)
+        done = run([*resolve, "-", "--only-binary", ":all:", "--no-deps", "--offline"], input=done.stdout)
     return " ".join(done.stderr.split())[:400] if done.returncode else ""
 
 
