@@ -24,12 +24,13 @@ _BOTH = {
     # A peer cannot make us hold more than this for one message. Large arrays travel in chunks.
     "grpc.max_receive_message_length": MAX_MESSAGE,
     "grpc.max_send_message_length": MAX_MESSAGE,
-    # A frozen peer is noticed 8 to 11 s after it stops. Most of that is the wait for the answer, which a
+    # A frozen peer is noticed 9 to 12 s after it stops. Most of that is the wait for the answer, which a
     # crowded machine needs. gRPC's own threads answer, so a long computation is not taken for death.
     # A ping waits behind whatever was written before it; `pacing` keeps that short on a slow link.
     "grpc.keepalive_time_ms": 3_000,
-    "grpc.keepalive_timeout_ms": 8_000,
-    "grpc.http2.ping_timeout_ms": 8_000,  # internal, but without it the wait is a minute; a test pins it
+    "grpc.http2.ping_timeout_ms": 9_000,  # internal, but without it the wait is a minute; a test pins it
+    # On Linux, also how long TCP may resend in vain. Behind a queue of 2 s, two losses in a row take 11.
+    "grpc.keepalive_timeout_ms": 12_000,
     # Go on pinging when idle.
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.http2.max_pings_without_data": 0,

@@ -25,6 +25,12 @@ class Pacer:
 
     def outgoing(self, message: bytes) -> Iterator[bytes | None]:
         """What to write for a message. None means: read on, until the window is no longer full."""
+        if (end := self.window.sent + len(message) + OVERHEAD) < self.window.free_until:  # most rounds
+            self.window.sent = end
+            return iter((message,))
+        return self._with_marks(message)
+
+    def _with_marks(self, message: bytes) -> Iterator[bytes | None]:
         window = self.window
         while window.is_full:
             yield None

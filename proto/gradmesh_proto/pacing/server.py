@@ -7,7 +7,7 @@ from typing import Any
 import grpc
 
 from gradmesh_proto.pacing.pacer import HEADER
-from gradmesh_proto.pacing.stream import EOF, PacedStream
+from gradmesh_proto.pacing.stream import EOF, PacedStream, Unconfirmed
 
 
 class PacingInterceptor(grpc.aio.ServerInterceptor):  # type: ignore[misc]
@@ -32,8 +32,11 @@ async def _serve(handler: Any, requests: Any, call: Any) -> None:
         return
     method = handler.unary_unary or handler.unary_stream or handler.stream_unary or handler.stream_stream
     answer = method(request, context)
-    if hasattr(answer, "__aiter__"):
-        async for response in answer:
+    try:
+        if hasattr(answer, "__aiter__"):
+            async for response in answer:
+                await context.write(response)
+        elif (response := await answer) is not None:
             await context.write(response)
-    elif (response := await answer) is not None:
-        await context.write(response)
+    except Unconfirmed:
+        call.set_code(grpc.StatusCode.CANCELLED)

@@ -16,18 +16,27 @@ BACKLOG = 2 * window.LARGEST  # bytes; a peer that keeps to its window never lea
 Codec = Callable[[Any], Any] | None
 
 
+class Unconfirmed(grpc.aio.BaseError):  # type: ignore[misc]
+    """The other end has gone, or only sends."""
+
+
 class PacedStream:
-    """Stands in for a call, or a server's context, that carries bytes. It takes one reader and one writer."""
+    """Stands in for a call, or a server's context, that carries bytes. It takes one reader and one writer.
+
+    gRPC allows one read and one write at a time, but our reader also writes echoes, and our writer reads
+    them. Flags keep them apart, as locks would cost every round of a small model.
+    """
 
     def __init__(self, stream: Any, serialize: Codec, deserialize: Codec) -> None:
         self._stream = stream
         self._serialize = serialize or bytes
         self._deserialize = deserialize or bytes
         self._pacer = Pacer()
-        self._backlog: deque[Any] = deque()  # read from gRPC, but not yet by our reader
+        self._backlog: deque[bytes] = deque()  # read by the writer, for the reader
         self._backlog_bytes = 0
-        self._reading = asyncio.Lock()
-        self._writing = asyncio.Lock()
+        self._is_reading = False
+        self._read_ended: asyncio.Future[None] | None = None  # for the one of the two that waits
+        self._is_writing = False
         self._echoing: asyncio.Task[None] | None = None
 
     def __getattr__(self, name: str) -> Any:
@@ -38,18 +47,14 @@ class PacedStream:
             yield message
 
     async def read(self) -> Any:
-        pacer = self._pacer
         while True:
             if self._backlog:
-                data = self._from_backlog()
-            else:
-                async with self._reading:  # by the time that we have it, the writer may have read ahead
-                    data = self._from_backlog() if self._backlog else await self._stream.read()
-            if data is EOF:
+                data = self._backlog.popleft()
+                self._backlog_bytes -= len(data) + OVERHEAD
+            elif (data := await self._next()) is EOF:
                 return EOF
-            message = pacer.incoming(data)
-            if pacer.owes_echo and not self._echoing:  # in a task, as a reader must never wait for a write
-                self._echoing = asyncio.create_task(self._echo())
+            message = None if data is None else self._pacer.incoming(data)
+            self._echo_soon()
             if message is not None:
                 return self._deserialize(message)
 
@@ -58,32 +63,45 @@ class PacedStream:
             if data is None:
                 await self._read_ahead()
                 continue
-            async with self._writing:
-                await self._stream.write(data)
+            self._is_writing = True
+            if self._echoing:
+                await self._echoing
+            await self._stream.write(data)
+            self._is_writing = False
+            self._echo_soon()
+
+    async def _next(self) -> Any:
+        """What gRPC brings next; or None once it has come, if another task is reading already."""
+        if self._is_reading:
+            self._read_ended = asyncio.get_running_loop().create_future()
+            return await self._read_ended
+        self._is_reading = True
+        try:
+            return await self._stream.read()
+        finally:
+            self._is_reading = False
+            if self._read_ended and not self._read_ended.done():
+                self._read_ended.set_result(None)
 
     async def _read_ahead(self) -> None:
-        """Look for an echo. Our reader may have paused, and waiting for it could deadlock the two ends."""
-        async with self._reading:
-            if not self._pacer.window.is_full:
-                return
-            data = await self._stream.read()
-            if data is EOF or self._backlog_bytes > BACKLOG:
-                raise grpc.aio.BaseError("the other end confirms nothing that it is sent")
-            if not self._pacer.take_echo(data):
-                self._backlog.append(data)
-                self._backlog_bytes += len(data) + OVERHEAD
+        """Look for an echo. Our reader may have paused, and waiting for it could deadlock a ring of sites."""
+        data = await self._next()
+        if data is EOF or self._backlog_bytes > BACKLOG:
+            raise Unconfirmed
+        if data is not None and not self._pacer.take_echo(data):
+            self._backlog.append(data)
+            self._backlog_bytes += len(data) + OVERHEAD
 
-    def _from_backlog(self) -> bytes:
-        data: bytes = self._backlog.popleft()
-        self._backlog_bytes -= len(data) + OVERHEAD
-        return data
+    def _echo_soon(self) -> None:
+        """In a task, as a reader must never wait for a write."""
+        if self._pacer.owes_echo and not (self._is_writing or self._echoing):
+            self._echoing = asyncio.create_task(self._echo())
 
     async def _echo(self) -> None:
         with contextlib.suppress(Exception):  # the reader learns why the stream ended
-            while self._pacer.owes_echo:
-                async with self._writing:
-                    await self._stream.write(self._pacer.echo())
-            self._echoing = None
+            await self._stream.write(self._pacer.echo())
+        self._echoing = None
+        self._echo_soon()
 
 
 class PacedChannel:

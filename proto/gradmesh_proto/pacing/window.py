@@ -10,6 +10,7 @@ SMALLEST = 2 << 10
 LARGEST = 12 << 20  # above gRPC's own window, so that a fast link is held back by nothing new
 QUEUEING = 0.5  # seconds that our bytes may add to a round trip
 LONGEST_TRIP = 2.0  # seconds; we add nothing to a longer one, as a ping must still get through
+CREEP = 0.02  # seconds an echo: too little for a passing queue of our own to count as the round trip
 MARKS = 4  # in a window, so that it moves on before it is empty
 
 
@@ -26,6 +27,7 @@ class Window:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.size = FIRST
         self.sent = 0
+        self.free_until = 0  # the position up to which there is no need of a mark, or of an echo
         self._confirmed = 0
         self._marked = 0
         self._clock = clock
@@ -49,11 +51,13 @@ class Window:
 
     @property
     def needs_mark(self) -> bool:
-        return self.sent - self._marked >= self.part
+        """The first message does, however small: its echo times a round trip before there is any queue."""
+        return self.sent - self._marked >= self.part or not self._marked
 
     def mark(self) -> int:
         self._awaited.append(Mark(self._marked, self.sent, self._clock(), self.size))
         self._marked = self.sent
+        self._plan()
         return self.sent
 
     def confirm(self, position: int) -> None:
@@ -66,8 +70,9 @@ class Window:
         self._confirmed = mark.position
         now = self._clock()
         delay = now - mark.sent_at
-        # A delay that even the smallest window meets is the link's own, or that of other traffic.
-        self._round_trip = min(delay, LONGEST_TRIP if mark.window == SMALLEST else self._round_trip)
+        if mark.window == SMALLEST:  # a delay that this keeps meeting is the link's, or other traffic's
+            self._round_trip += CREEP
+        self._round_trip = min(self._round_trip, delay, LONGEST_TRIP)
         target = self._round_trip + QUEUEING
         while self._recent and self._recent[0].sent_at < now - target:
             self._recent.popleft()
@@ -76,3 +81,7 @@ class Window:
             self.size = max(self.size, min(SMALLEST + 2 * carried, LARGEST))
         else:
             self.size = max(min(self.size, int(mark.window * target / delay)), SMALLEST)
+        self._plan()
+
+    def _plan(self) -> None:
+        self.free_until = min(self._marked + self.part, self._confirmed + self.size)
