@@ -8,12 +8,15 @@ import contextlib
 import os
 import secrets
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
 import tempfile
 from pathlib import Path
+
+import psutil
 
 from federation import GRADMESH, hospitals, until
 from gradmesh_proto.security.authority import Authority
@@ -138,6 +141,16 @@ class Host:
         yield
         self.run("nft delete table inet cut")
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """Every process that `start` began is stopped. Its kernel still answers."""
+        ours = [child for process in self.started for child in psutil.Process(process.pid).children(True)]
+        for process in ours:
+            process.suspend()
+        yield
+        for process in [*ours, *(psutil.Process(process.pid) for process in self.started)]:
+            process.resume()  # nsenter stops itself along with its child
+
     def firewall(self, chains, table="site"):
         self.run([program("nft"), f"table inet {table} {{\n{chains}\n}}"])
 
@@ -229,8 +242,7 @@ def start_sites(network, files, dial_only=(), rules=()):
     reach = ["--orchestrator", "hub:7400"]
 
     def issue(host, name, role):
-        if not (file := host.file(f"/root/{name}.pem")).exists():
-            file.write_bytes(authority.issue(name, role, 365))
+        host.file(f"/root/{name}.pem").write_bytes(authority.issue(name, role, 365))
         return ["--identity", f"/root/{name}.pem"]
 
     hub = network.host("hub", *CHECKOUT)
@@ -241,10 +253,11 @@ def start_sites(network, files, dial_only=(), rules=()):
         options = [*issue(site, name, "agent"), *reach, "--data", "/root/rows.csv", "--state", "/root/state"]
         listen = ["--dial-only"] if name in dial_only else ["--listen", f"{wildcard}:7401"]
         site.start([*GRADMESH, "agent", *options, *listen, *rules])
-    issue(hub, "alice", "operator")
+    alice = [*issue(hub, "alice", "operator"), *reach]
 
     def operate(*arguments, at=hub, timeout=150):
-        alice = [*issue(at, "alice", "operator"), *reach]
+        if not at.file("/root/alice.pem").exists():
+            shutil.copy(hub.file("/root/alice.pem"), at.file("/root"))
         return at.run([*GRADMESH, *arguments, *alice], check=False, timeout=timeout)
 
     until(lambda: hub.log.read_text().count(" joined") >= len(files), what="the sites")

@@ -1,6 +1,7 @@
 """Real gRPC on loopback: who gets in, what a failure says, and what each option is there for."""
 
 import asyncio
+import errno
 import functools
 import os
 import signal
@@ -15,6 +16,7 @@ import pytest
 from gradmesh_core.errors import InputError, NetworkError
 from gradmesh_proto import channels
 from gradmesh_proto.channels import MAX_MESSAGE, caller, dial, dial_blocking, listen
+from gradmesh_proto.proxy import proxy_for
 from gradmesh_proto.security.authority import Authority
 from gradmesh_proto.security.identity import Identity, host_name, key_pem, load_key, principal, to_pem
 
@@ -253,6 +255,8 @@ def test_a_proxy_is_used_only_when_asked_for(monkeypatch):
             assert await ask(dial(PEER, "hub.invalid:7", "orchestrator")) == seen_as(PEER)
             assert "it is the orchestrator hub" in await explain(PEER, "hub.invalid:7", "agent", "york")
             assert len(requests) >= 3
+            monkeypatch.setenv("no_grpc_proxy", "hub.invalid")  # gRPC's own, which the probe does not know
+            assert await ask(dial(PEER, "hub.invalid:7", "orchestrator")) == seen_as(PEER)
             assert all(r.startswith(b"CONNECT hub.invalid:7 ") and b"bWU6c2VjcmV0" in r for r in requests)
 
     asyncio.run(scenario())
@@ -260,6 +264,56 @@ def test_a_proxy_is_used_only_when_asked_for(monkeypatch):
     with pytest.raises(InputError, match="GRADMESH_PROXY must have the form") as caught:
         dial_blocking(PEER, "hub.invalid:7", "orchestrator")
     assert "secret" not in str(caught.value)
+
+
+def test_no_proxy_exempts_a_host_for_grpc_and_the_probe_alike(monkeypatch):
+    async def scenario():
+        async with serving(HUB) as address:
+            # Not known to be loopback, which never takes the proxy, until it is resolved.
+            address = address.replace("127.0.0.1", "0x7f000001")
+            assert "refused; check the port" in await explain(PEER, address, "orchestrator")
+            monkeypatch.setenv("no_proxy", "other.invalid, 0x7f000001")
+            assert await ask(dial(PEER, address, "orchestrator")) == seen_as(PEER)
+            assert "it is the orchestrator hub" in await explain(PEER, address, "agent", "york")
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("GRADMESH_PROXY", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        asyncio.run(scenario())
+
+
+def test_no_proxy_takes_domains_addresses_and_networks(monkeypatch):
+    monkeypatch.setenv("GRADMESH_PROXY", "http://proxy.invalid:3128")
+    monkeypatch.setenv("no_proxy", ",.lan.invalid, Hub.invalid,*.vpn.invalid,192.0.2.0/25,[2001:db8::1]")
+    direct = ["a.lan.invalid", "hub.invalid.", "a.hub.invalid", "a.vpn.invalid", "192.0.2.9", "2001:db8::1"]
+    hosts = [*direct, "nothub.invalid", "192.0.2.200", "2001:db8::2"]
+    assert [host for host in hosts if proxy_for(host) is None] == direct
+    monkeypatch.setenv("no_proxy", "*")
+    assert not any(map(proxy_for, hosts))
+
+
+@on_a_loop
+async def test_a_server_that_hangs_up_for_no_known_reason_is_not_said_to_refuse_the_certificate():
+    async with serving(Identity(**vars(HUB) | {"authority": STRANGER.authority})) as address:
+        line = await explain(PEER, address, "orchestrator")
+    assert "it is the right server, but the call failed" in line
+    assert "certificate" not in line
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has batch scheduling")
+@pytest.mark.parametrize("call", ["sched_getscheduler", "sched_setscheduler"])
+def test_a_sandbox_may_refuse_batch_scheduling(monkeypatch, call):
+    asked = []
+
+    def refuse(*arguments):
+        asked.append(call)
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "sched_getscheduler", lambda pid: os.SCHED_OTHER)
+    monkeypatch.setattr(os, call, refuse)
+    channels.use_batch_scheduling()
+    assert asked == [call]
 
 
 @pytest.fixture
