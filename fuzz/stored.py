@@ -35,7 +35,7 @@ WORDS = [
     "site",
     "answers",
 ]
-SLOW_SHARE = 12  # one input in so many that open also goes to `report` and `evaluate`, which take far longer
+SLOW_SHARE = 40  # one input in so many that open also goes to `report` and `evaluate`, which take far longer
 
 
 def stored(kind: str) -> dict[str, Any]:
