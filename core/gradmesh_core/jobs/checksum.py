@@ -8,10 +8,11 @@ import hashlib
 import json
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gradmesh_core import limits
 from gradmesh_core.protocol.records import require
@@ -41,10 +42,10 @@ def _pieces(value: Any, room: int) -> Iterator[bytes | memoryview]:
         for key in sorted(by_key):
             yield key.encode()
             yield from _pieces(by_key[key], room - 1)
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, list | tuple | np.ndarray):
         yield b"[%d:" % len(value)
-        if set(map(type, value)) <= {float, int}:  # the same bytes, for millions of parameters at once
-            yield _numbers(value)
+        if isinstance(value, np.ndarray) or set(map(type, value)) <= {float, int}:
+            yield _numbers(value)  # the same bytes as one by one, for millions of parameters at once
         else:
             for item in value:
                 yield from _pieces(item, room - 1)
@@ -55,7 +56,7 @@ def _pieces(value: Any, room: int) -> Iterator[bytes | memoryview]:
         yield json.dumps(value).encode()
 
 
-def _numbers(values: Sequence[float]) -> memoryview:
-    array = np.array(values, float) + 0.0  # which turns −0 into 0
+def _numbers(values: ArrayLike) -> memoryview:
+    array = np.asarray(values, float) + 0.0  # which turns −0 into 0
     require(np.isfinite(array).all())
     return array.astype("<f8", copy=False).data

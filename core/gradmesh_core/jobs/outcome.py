@@ -3,6 +3,7 @@
 import json
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from os import PathLike
@@ -16,6 +17,8 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.files import atomic
 from gradmesh_core.jobs.checksum import checksum
 from gradmesh_core.protocol.records import MALFORMED, as_record, require
+
+LONG = 1 << 16  # numbers of a vector that are written at once: as a list or as text, each takes far more room
 
 
 class Outcome(ABC):
@@ -37,11 +40,15 @@ class Outcome(ABC):
     def from_record(cls, record: dict[str, Any]) -> Self: ...
 
     def to_document(self) -> dict[str, Any]:
+        """JSON values, and perhaps long vectors."""
         return {"record": self.to_record()}
 
     def to_file(self) -> bytes:
+        return b"".join(self._file_pieces())
+
+    def _file_pieces(self) -> Iterator[bytes]:
         document = {"format": self.FORMAT, "version": self.VERSION} | self.to_document()
-        return json.dumps(document | {"checksum": checksum(document)}, allow_nan=False).encode()
+        return map(str.encode, _json_pieces(document | {"checksum": checksum(document)}))
 
     def stamped(self: Any, seconds: float, now: float, job_id: str | None = None) -> Any:
         """With what a job cannot know of itself: how long it took, when it ended, and its id."""
@@ -50,9 +57,9 @@ class Outcome(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write its file, whole or not at all."""
-        content = self.to_file()
+        pieces = self._file_pieces()
         with atomic(Path(path)) as file:
-            file.write(content)
+            file.writelines(pieces)
 
     @classmethod
     @abstractmethod
@@ -99,12 +106,27 @@ def _read_json(path: Path) -> Any:
         return json.load(file)
 
 
-def strict_json(value: Any) -> Any:
-    """Lists for arrays, and None for what is not finite."""
-    if isinstance(value, dict):
-        return {key: strict_json(item) for key, item in value.items()}
+def _json_pieces(value: Any) -> Iterator[str]:
     if isinstance(value, np.ndarray):
-        return np.ma.masked_invalid(value).tolist()
+        for start in range(0, len(value), LONG):
+            yield (", " if start else "[") + json.dumps(value[start : start + LONG].tolist())[1:-1]
+        yield "]"
+    elif isinstance(value, dict) and any(isinstance(item, dict | np.ndarray) for item in value.values()):
+        for position, (key, item) in enumerate(value.items()):
+            yield (", " if position else "{") + json.dumps(str(key)) + ": "
+            yield from _json_pieces(item)
+        yield "}"
+    else:
+        yield json.dumps(value, allow_nan=False)
+
+
+def strict_json(value: Any, keep_long: bool = False) -> Any:
+    """Lists for arrays, and None for what is not finite. With `keep_long`, a long finite vector stays."""
+    if isinstance(value, dict):
+        return {key: strict_json(item, keep_long) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        stays = keep_long and value.ndim == 1 and len(value) > LONG and np.isfinite(value).all()
+        return value if stays else np.ma.masked_invalid(value).tolist()
     if isinstance(value, list | tuple):
         return [strict_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

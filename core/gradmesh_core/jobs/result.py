@@ -253,7 +253,7 @@ class Result(Outcome):
         if self.status not in SUCCESS:
             raise InputError(f"there is no model to save: {self.error}")
         readable = self.to_json(named=len(self.parameters) <= NAMED_IN_FILE)
-        return readable | {"record": strict_json(self.to_record())}
+        return readable | {"record": strict_json(self.to_record(), keep_long=True)}
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:

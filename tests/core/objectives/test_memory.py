@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gradmesh
-from gradmesh_core.jobs import memory
+from gradmesh_core.jobs import memory, outcome
 from gradmesh_core.objectives import design
 
 RNG = np.random.default_rng(0)
@@ -49,6 +49,14 @@ def test_no_step_holds_the_activations_of_all_its_rows(monkeypatch, options):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 400 * 1000 * 8  # one node's batch
+
+
+def test_parameters_written_in_pieces_give_the_same_file(monkeypatch, tmp_path):
+    result = gradmesh.simulate(shards(50), hidden=5, iterations=1)
+    whole = result.to_file()
+    monkeypatch.setattr(outcome, "LONG", 4)
+    result.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").read_bytes() == whole
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse the memory, or swap")
