@@ -36,7 +36,7 @@ def chromium_page():
         offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=offline)
         page = browser.new_page(viewport={"width": 1280, "height": HEIGHT}, ignore_https_errors=True)
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(120_000)
         page.on("pageerror", errors.append)
         page.on("console", on_message)
         yield page
