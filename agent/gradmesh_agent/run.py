@@ -51,6 +51,7 @@ class Run:
         self.epoch = prepare.epoch
         self.links: dict[str, Link] = {}
         self.rows = 0
+        self.has_plug_in = False
         self.progress = Progress()
         self._computed_before = worker.seconds
         self.said: list[pb.JoinRequest] = []  # a Ready, then an Outcome; a new control stream repeats them
@@ -129,6 +130,8 @@ class Run:
             self.spec = Spec.of(json.loads(prepare.spec))
             context.site.admit(self.spec, self.mesh.n)
             check_gossip(self.spec, self.mesh, context.site.policy)
+        site = context.site
+        self.has_plug_in = self.spec.objective in site.objectives or self.spec.algorithm in site.methods
         for j in self.place.neighbours:
             link = self.links[self.mesh.names[j]] = Link(self.mesh.names[j], self.job, self.epoch)
             if address := prepare.addresses.get(link.neighbour):
@@ -212,8 +215,7 @@ class Run:
         """The site's data, which must be what the job began on; its checkpoints; and a commitment to it."""
         site = self.context.site
         state = self.context.state
-        has_plug_in = self.spec.objective in site.objectives or self.spec.algorithm in site.methods
-        crashes.take_up(state, self.job, has_plug_in)
+        crashes.take_up(state, self.job, self.has_plug_in)
         if prepare.signed.signature:
             mark_signed(state, self.job)
         terms = json.dumps([json.loads(prepare.spec), self.mesh.names, site.policy.min_count], sort_keys=True)

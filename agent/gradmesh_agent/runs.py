@@ -21,7 +21,9 @@ PATIENCE_BESIDE = 60.0  # the same while it holds no one up, and a restart would
 class Ending:
     """A job that has ended here, while its thread may still be in one of its steps."""
 
+    job: str
     worker: Worker
+    has_plug_in: bool
     finished: asyncio.Event = field(default_factory=asyncio.Event)
     is_awaited: bool = False  # by a newer job
     watch: asyncio.Task[None] | None = None
@@ -52,9 +54,7 @@ class Runs:
         if earlier := self.by_job.get(prepare.job):
             self._retire(earlier)
         worker = earlier.worker if earlier else Worker()
-        for ending in self._endings:
-            ending.is_awaited = True
-        after = [ending.finished for ending in self._endings]
+        after = [ending.finished for ending in self._await_endings(prepare.job)]
         run = self.by_job[prepare.job] = Run(self._context, worker, prepare, after)
         if len(self.by_job) > SLOTS:
             name = self._context.identity.name
@@ -66,10 +66,10 @@ class Runs:
         if run := self.by_job.pop(job, None):
             self._retire(run)
             self._announce()
-        ending = Ending(run.worker if run else Worker())
-        before = [other.finished for other in self._endings]
+        ending = Ending(job, run.worker, run.has_plug_in) if run else Ending(job, Worker(), False)
+        before = [other.finished for other in self._endings if other.job == job]
         self._endings.append(ending)
-        ending.watch = asyncio.create_task(self._release(job, ending, before if not run else [], clear_up))
+        ending.watch = asyncio.create_task(self._release(ending, before, clear_up))
 
     def close(self) -> None:
         """The agent is stopping by choice, which is no job's fault."""
@@ -90,15 +90,27 @@ class Runs:
             run.add_totals(totals)
         return [run.report(totals) for run in self.by_job.values()] or [totals]
 
+    def _await_endings(self, job: str) -> list[Ending]:
+        """Those that must let go before this job begins, even at the price of a restart.
+
+        While another job runs, which a restart would set back, that is only this job itself and any plug-in,
+        whose library's random state the two might share.
+        """
+        is_alone = self.by_job.keys() <= {job}
+        awaited = [ending for ending in self._endings if is_alone or ending.job == job or ending.has_plug_in]
+        for ending in awaited:
+            ending.is_awaited = True
+        return awaited
+
     async def _release(
-        self, job: str, ending: Ending, before: list[asyncio.Event], clear_up: Callable[[], object]
+        self, ending: Ending, before: list[asyncio.Event], clear_up: Callable[[], object]
     ) -> None:
         def let_go() -> None:
-            crashes.let_go(self._context.state, job)
+            crashes.let_go(self._context.state, ending.job)
             clear_up()
 
         try:
-            for finished in before:  # one of them may be this same job
+            for finished in before:
                 await finished.wait()
             last_step = ending.worker.run_blocking(lambda: None)
             began = time.monotonic()
