@@ -153,9 +153,10 @@ def _agent(args: argparse.Namespace) -> None:
         with lifeline.announcing_errors():
             _supervised_agent(args, lifeline, try_data=role == FIRST)
     else:
+        from gradmesh.present.log import start_logging
         from gradmesh_agent.supervision.parent import Supervisor
 
-        _start_logging()
+        start_logging()
         sys.exit(Supervisor(sys.orig_argv[1:], args.identity, args.orchestrator, args.state).run())
 
 
@@ -206,6 +207,7 @@ def _supervised_agent(args: argparse.Namespace, lifeline: "Lifeline", try_data: 
 
 
 def _serve(service: Coroutine[Any, Any, None]) -> None:
+    from gradmesh.present.log import start_logging
     from gradmesh_core.files import allow_many_open_files
     from gradmesh_proto import channels
     from gradmesh_proto.service import run_until_stopped
@@ -213,12 +215,5 @@ def _serve(service: Coroutine[Any, Any, None]) -> None:
     channels.quiet()
     channels.use_batch_scheduling()
     allow_many_open_files()
-    _start_logging()
+    start_logging()
     run_until_stopped(service)
-
-
-def _start_logging() -> None:
-    import logging
-
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("gradmesh").setLevel(logging.INFO)
