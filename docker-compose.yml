@@ -6,14 +6,14 @@ x-confined: &confined
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  logging: {driver: local}  # which rotates
+  logging: {driver: json-file, options: {max-size: 20m}}  # Podman refuses the driver `local`
 
 x-gradmesh: &gradmesh
   <<: *confined
   image: gradmesh:local
   pull_policy: never  # `setup` builds it
 
-x-checked: &checked {interval: 5s, timeout: 5s, retries: 3, start_period: 60s}
+x-checked: &checked {interval: 5s, timeout: 5s, retries: 3, start_period: 5m}
 
 # The image has no curl, and bash starts far more quickly than Python.
 x-ready: &ready
@@ -142,7 +142,8 @@ services:
     ports: ["127.0.0.1:${GRADMESH_PROMETHEUS_PORT:-9090}:9090"]
     healthcheck:
       <<: *checked
-      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      # Compose gives every container the client's proxy, and BusyBox's wget ignores no_proxy.
+      test: [CMD, wget, -Y, "off", -qO, /dev/null, "http://127.0.0.1:9090/-/ready"]
     restart: unless-stopped
     depends_on:
       orchestrator: {condition: service_healthy}
@@ -163,6 +164,8 @@ services:
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
       GF_PLUGINS_PREINSTALL_DISABLED: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /var/lib/grafana/dashboards/gradmesh.json
+      NO_PROXY: prometheus  # or its queries would go to the client's proxy
+      no_proxy: prometheus
     volumes:
       - grafana-state:/var/lib/grafana
       - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
@@ -171,7 +174,7 @@ services:
     ports: ["127.0.0.1:${GRADMESH_GRAFANA_PORT:-3000}:3000"]
     healthcheck:
       <<: *checked
-      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, wget, -Y, "off", -qO, /dev/null, "http://127.0.0.1:3000/api/health"]
     restart: unless-stopped
     depends_on:
       prometheus: {condition: service_healthy}
