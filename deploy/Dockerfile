@@ -10,7 +10,7 @@ COPY orchestrator orchestrator
 COPY gradmesh gradmesh
 RUN pip wheel --no-deps --wheel-dir /wheels .
 RUN python -m venv --without-pip /opt/gradmesh \
-    && pip --python /opt/gradmesh/bin/python install -c constraints.txt /wheels/gradmesh-*.whl
+    && pip --python /opt/gradmesh/bin/python install -c constraints.txt "$(echo /wheels/gradmesh-*.whl)[sql]"
 # The dependencies' own test suites are a seventh of the whole.
 RUN find /opt/gradmesh -type d -name tests -prune -exec rm -r {} +
 COPY deploy/compose/prepare.py deploy/compose/demo.py /opt/gradmesh/compose/

@@ -19,6 +19,8 @@ agents:
   count: 4
   # You make a Secret for each site: this name and -0, with the key site-0.pem; then -1, and so on.
   secret: gradmesh-sites
+  # The claim for each site's checkpoints, log of jobs, secret, and record of the rows that jobs used.
+  state: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
   data:
     # Any volume that holds site-0.csv, site-1.csv and so on, of which each agent mounts its own.
     # SITE stands for the site's name, so {secret: {secretName: rows-SITE}} is a Secret for each site.
@@ -26,8 +28,13 @@ agents:
     volume: {}
     extension: csv
     claim: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
-  # The claim for each site's checkpoints, log of jobs, secret, and record of the rows that jobs used.
-  state: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+  # In place of `data`: a Secret that you make, whose key `url` is a database's URL. SITE stands for the site's name.
+  database: ""
+  # The SELECT that makes the site's table. A database needs one; over a file, it reads the table `data`.
+  query: ""
+  # What else the network policy lets an agent reach, which must include its database:
+  # [{to: [{ipBlock: {cidr: 192.0.2.7/32}}], ports: [{port: 5432}]}]
+  egress: []
   # Run only jobs that one of these operators signed, such as [alice, bob]. With none, any operator's.
   operators: []
   # Hold each job until `kubectl exec RELEASE-agent-N-0 -- gradmesh approvals` approves it.
@@ -36,7 +43,7 @@ agents:
   args: []
   resources: {requests: {cpu: 250m, memory: 256Mi}}
   pod: {}
-  # One site's own values for any of the five above, such as {site-2: {approve: true}}.
+  # One site's own values for any of those from `database` on, such as {site-2: {approve: true}}.
   sites: {}
 
 networkPolicy:

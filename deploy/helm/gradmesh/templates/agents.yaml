@@ -25,7 +25,27 @@ spec:
 {{- range $key, $value := dig "sites" $site dict $.Values.agents }}{{ $_ := set $agent $key $value }}{{ end }}
 {{- $data := $agent.data }}
 {{- $claims := dict "state" $agent.state }}
-{{- if not $data.volume }}{{ $_ := set $claims "data" $data.claim }}{{ end }}
+{{- if not (or $data.volume $agent.database) }}{{ $_ := set $claims "data" $data.claim }}{{ end }}
+{{- if $agent.database }}
+{{- if contains ":" $agent.database }}{{ fail (printf "%s: `database` names a Secret; put the URL in that Secret, under the key `url`" $site) }}{{ end }}
+{{- if not $agent.query }}{{ fail (printf "%s has a `database`, so give it a `query` too" $site) }}{{ end }}
+{{- if and $.Values.networkPolicy.enabled (not $agent.egress) }}{{ fail (printf "the network policy would keep %s from its database; give it `egress`" $site) }}{{ end }}
+{{- end }}
+{{- if and $.Values.networkPolicy.enabled $agent.egress }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "gradmesh.labels" $part | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "gradmesh.labels" $part | nindent 6 }}
+      gradmesh/site: {{ $site }}
+  policyTypes: [Egress]
+  egress: {{ toJson $agent.egress }}
+{{- end }}
 {{- /* A claim that exists already is used as it is, whoever made it. */}}
 {{- range $kind, $claim := $claims }}
 {{- if not (lookup "v1" "PersistentVolumeClaim" $.Release.Namespace (printf "%s-%s" $kind $name)) }}
@@ -64,10 +84,19 @@ spec:
         - {{- include "gradmesh.container" $part | nindent 10 }}
           env:
             - {name: GRADMESH_STATE, value: /var/lib/gradmesh}  # here, so that `gradmesh approvals` finds it too
+            {{- with $agent.database }}
+            - {name: GRADMESH_DATA, valueFrom: {secretKeyRef: {name: {{ replace "SITE" $site . | quote }}, key: url}}}
+            {{- end }}
           args:
             - agent
             - --identity=/run/gradmesh/{{ $site }}.pem
+            {{- if not $agent.database }}
             - --data=/data/rows.{{ $data.extension }}
+            {{- end }}
+            {{- /* Kubernetes reads $(NAME) as a variable, and $$ as one $. */}}
+            {{- with $agent.query }}
+            - {{ printf "--query=%s" . | replace "$" "$$" | quote }}
+            {{- end }}
             - --orchestrator={{ $.Release.Name }}-orchestrator:7400
             - --listen={{ $.Values.bind }}:7401
             - --advertise={{ $name }}-0.{{ $.Release.Name }}-agent:7401
@@ -89,6 +118,7 @@ spec:
           volumeMounts:
             {{- include "gradmesh.mounts" $part | nindent 12 }}
             - {name: identity, mountPath: /run/gradmesh, readOnly: true}
+            {{- if not $agent.database }}
             - name: data
               readOnly: true
               {{- if $data.volume }}
@@ -97,13 +127,14 @@ spec:
               {{- else }}
               mountPath: /data
               {{- end }}
+            {{- end }}
       volumes:
         {{- include "gradmesh.volumes" $part | nindent 8 }}
         - {name: identity, secret: {secretName: {{ printf "%s-%d" $agent.secret $index | quote }}, defaultMode: 288}}
         {{- range $kind, $_ := $claims }}
         - {name: {{ $kind }}, persistentVolumeClaim: {claimName: {{ $kind }}-{{ $name }}}}
         {{- end }}
-        {{- with $data.volume }}
-        - {{ toJson (merge (dict "name" "data") .) | replace "SITE" $site }}
+        {{- if and $data.volume (not $agent.database) }}
+        - {{ toJson (merge (dict "name" "data") $data.volume) | replace "SITE" $site }}
         {{- end }}
 {{- end }}
