@@ -1,4 +1,4 @@
-"""The Helm chart: installed on a real API server as the docs say, and its pods then run on test hosts."""
+"""The Helm chart: installed on a real API server as the docs say, and its pods then run under Podman."""
 
 import base64
 import json
@@ -9,17 +9,19 @@ import shutil
 import subprocess
 import sysconfig
 
+import pandas as pd
 import pytest
 import yaml
 
-import containers
+from engine import Engine
 from federation import HEART_ANSWER, HEART_JOB, free_port, hospitals, until
 from gradmesh_core import VERSION
-from namespaces import Network
+from postgres import Postgres
 from support import ROOT, program
 
 CHART = ROOT / "deploy" / "helm" / "gradmesh"
-(GUIDE,) = re.findall(r"```sh\n(# the identities[^`]+)```", (ROOT / "docs" / "deployment.md").read_text())
+GUIDE, DATABASE_GUIDE = re.findall(r"```sh\n(# the [^`]+)```", (ROOT / "docs" / "deployment.md").read_text())
+GATEWAY = "192.0.2.1"  # of the pods' network, inside the engine's own
 
 
 class Cluster:
@@ -196,58 +198,103 @@ def test_the_network_policy_admits_only_named_pods_and_no_agent_waits_for_anothe
     assert cluster.get("services")["gradmesh-agent"]["spec"]["publishNotReadyAddresses"]
 
 
-def start_pod(network, image, stored, name, spec, index):
-    """Do as a kubelet would for one pod of a StatefulSet. Returns its host, and a test of its probes."""
-    pod, name = spec["template"]["spec"], f"{name}-{index}"
-    (container,), ids = pod["containers"], pod["securityContext"]
-    sources, mounts = {volume["name"]: volume for volume in pod["volumes"]}, [image.mount]
-    for mount in container["volumeMounts"]:
-        (folder := network.folder / name / mount["name"]).mkdir(parents=True)
-        os.chown(folder, 0, ids["fsGroup"])
-        folder.chmod(0o2770)
-        secret = sources.get(mount["name"], {}).get("secret")
-        for key, content in stored[secret["secretName"]]["data"].items() if secret else ():
-            (folder / key).write_bytes(base64.b64decode(content))
-            (folder / key).chmod(secret["defaultMode"])
-        part = mount.get("subPath", "")
-        mounts.append((folder / part, mount["mountPath"], "ro" if mount.get("readOnly") else "rw"))
-    host = network.host(name, *mounts, read_only=container["securityContext"]["readOnlyRootFilesystem"])
-    with network.names.open("a") as names:
-        names.write(f"{host.address} {name}.{spec['serviceName']} {spec['serviceName']}\n")
-    user = containers.confined(f"{ids['runAsUser']}:{ids['runAsGroup']}")
-    env = {variable["name"]: variable["value"] for variable in container.get("env", ())}
-    process = host.start([*user, *image.entrypoint, *container["args"]], image.env | env)
-    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
-    probes = [container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "liveness", "readiness")]
-    urls = [f"http://{host.address}:{ports[probe['port']]}{probe['path']}" for probe in probes]
-
-    def ready():
-        assert process.poll() is None, host.log.read_text()
-        return network.hosts["node"].run(["wget", "-qO-", *urls], check=False).returncode == 0
-
-    return host, ready
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ("database=registry", "give it a `query`"),
+        ("database=registry,agents.query=SELECT 1", "give it `egress`"),
+        ("database=postgresql://reader:hunter2@db/registry", "put the URL in that Secret"),
+    ],
+)
+def test_helm_refuses_a_database_that_could_not_be_read(values, cause):
+    template = [program("helm"), "template", CHART, "--set", f"image=gradmesh,agents.{values}"]
+    done = subprocess.run(template, capture_output=True, text=True)
+    assert done.returncode == 1 and cause in done.stderr and "hunter2" not in done.stderr
 
 
-def test_the_pods_pass_their_probes_see_one_key_each_and_fit_the_hospitals(
-    cluster, tmp_path, tmp_path_factory
-):
-    stored, sets = cluster.get("secrets"), cluster.get("statefulsets")
-    with Network(tmp_path) as network:
-        image = containers.build(tmp_path_factory.getbasetemp())
-        node = network.host(
-            "node", image.mount, (cluster.folder / "pki" / "alice.pem", "/root/alice.pem", "ro")
+def test_only_the_site_with_a_database_may_reach_it_and_it_needs_no_volume(cluster):
+    egress = [{"to": [{"ipBlock": {"cidr": "192.0.2.7/32"}}], "ports": [{"port": 5432, "protocol": "TCP"}]}]
+    own = {"site-1": {"database": "registry-SITE", "query": "SELECT 'SITE'", "egress": egress}}
+    values = {"image": "gradmesh", "agents": {"count": 2, "sites": own}}
+    cluster.run(f"helm -n sql install sql {CHART} --create-namespace -f -", input=json.dumps(values))
+    assert list(cluster.get("pvc -n sql")) == ["data-sql-agent-0", "state-sql-agent-0", "state-sql-agent-1"]
+    pod = cluster.get("statefulsets -n sql")["sql-agent-1"]["spec"]["template"]
+    (container,) = pod["spec"]["containers"]
+    assert container["env"][-1]["valueFrom"] == {"secretKeyRef": {"name": "registry-site-1", "key": "url"}}
+    assert "--query=SELECT 'SITE'" in container["args"]
+    policies = [item["spec"] for item in cluster.get("networkpolicies -n sql").values()]
+    (policy,) = [policy for policy in policies if policy.get("egress") == egress]
+    assert policy["podSelector"]["matchLabels"] == pod["metadata"]["labels"]
+
+
+def move_into(engine, database):
+    """Start the database again where the pods can reach it. It ends with the engine."""
+    database.stop()
+    with (database.folder / "data" / "pg_hba.conf").open("a") as rules:
+        rules.write("host all all samenet scram-sha-256\n")
+    user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+    start = [database.programs / "pg_ctl", "start", "-D", "data", "-l", "moved.log"]
+    engine.run([*user, *start, "-o", f"-h 0.0.0.0 -p {database.port} -k ''"], cwd=database.folder)
+
+
+def start_pods(engine, cluster):
+    """Do as a kubelet would for each StatefulSet's one pod. Returns the addresses of their probes."""
+    stored = [item for item in cluster.get("secrets").values() if item["type"] == "Opaque"]
+    (manifest := engine.folder / "manifest.yaml").write_text(yaml.safe_dump_all(stored))
+    engine.run(f"podman network create --subnet {GATEWAY}/24 cluster; podman kube play {manifest}")
+    probes = []
+    for name, item in cluster.get("statefulsets").items():
+        pod, service = item["spec"]["template"]["spec"], item["spec"]["serviceName"]
+        for claim in item["spec"].get("volumeClaimTemplates", ()):
+            volume = claim["metadata"]["name"]
+            pod["volumes"].append(
+                {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}-0"}}
+            )
+        (container,), host = pod["containers"], f"{name}-0.{service}"
+        ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+        for kind in ("startup", "liveness", "readiness"):
+            probe = container.pop(f"{kind}Probe")["httpGet"]  # Podman would look for curl in the image
+            probes.append(f"http://{host}:{ports[probe['port']]}{probe['path']}")
+        manifest.write_text(
+            json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod})
         )
-        pods = [
-            start_pod(network, image, stored, name, item["spec"], index)
-            for name, item in sets.items()
-            for index in range(item["spec"]["replicas"])
-        ]
-        for _, ready in pods:
-            until(ready, what="a pod's probes")
-        for index, (host, _) in enumerate(pods[:4]):
-            (key,), (rows,) = host.file("/run/gradmesh").iterdir(), host.file("/data").iterdir()
+        engine.run(
+            f"podman kube play --start=false --network cluster:alias={host},alias={service} {manifest}"
+        )
+    # Podman ignores fsGroup.
+    group = pod["securityContext"]["fsGroup"]
+    engine.run(f"chgrp -R {group} /var/lib/containers/storage/volumes/*/_data; podman pod start --all")
+    return probes
+
+
+def test_the_pods_pass_their_probes_and_fit_the_hospitals_from_files_and_a_database(cluster, tmp_path):
+    with Postgres() as database, Engine(tmp_path) as engine:
+        engine.run("podman build -f deploy/Dockerfile -t gradmesh:local .", cwd=ROOT)
+        database.load("cohort", pd.read_csv(hospitals()["va"], na_values="?", skipinitialspace=True))
+        move_into(engine, database)
+        cluster.run(f"URL={database.url.replace('127.0.0.1', GATEWAY)}\n{DATABASE_GUIDE}")
+        dollars = {"agents": {"sites": {"site-2": {"query": "SELECT * FROM data WHERE length('$$') = 2"}}}}
+        cluster.run(f"helm upgrade gradmesh {CHART} --reuse-values -f -", input=json.dumps(dollars))
+        assert database.user not in cluster.run("helm get all gradmesh").stdout
+
+        visit = ["podman", "run", "--rm", "--network", "cluster"]
+        probe = [*visit, "busybox", "wget", "-qO-", *start_pods(engine, cluster)]
+
+        def ready():
+            if set(engine.run("podman ps -a --format '{{.Restarts}}'").stdout.split()) != {"0"}:
+                pytest.fail(engine.run("podman logs --names $(podman ps -aq) 2>&1").stdout)
+            return engine.run(probe, check=False).returncode == 0
+
+        until(ready, 300, "the pods' probes")
+        for index in range(4):
+            pid = engine.inspect(f"gradmesh-agent-{index}-agent")["State"]["Pid"]
+            inside = engine.file(f"/proc/{pid}/root")
+            (key,) = (inside / "run" / "gradmesh").iterdir()
             assert key.read_bytes() == (cluster.folder / "pki" / f"site-{index}.pem").read_bytes()
-            assert rows.read_bytes() == (cluster.folder / "rows" / f"site-{index}.csv").read_bytes()
-        operator = ["--identity", "/root/alice.pem", "--orchestrator", "gradmesh-orchestrator:7400"]
-        fit = node.run(["gradmesh", "submit", *operator, "--agents", "4", *HEART_JOB, "--json"], image.env)
+            own = [] if index == 3 else [(cluster.folder / "rows" / f"site-{index}.csv").read_bytes()]
+            assert [rows.read_bytes() for rows in inside.glob("data/*")] == own
+
+        alice = ["--user", "0", "-v", f"{cluster.folder}/pki/alice.pem:/alice.pem:ro", "gradmesh:local"]
+        reach = ["--identity", "/alice.pem", "--orchestrator", "gradmesh-orchestrator:7400"]
+        fit = engine.run([*visit, *alice, "submit", *reach, "--agents", "4", *HEART_JOB, "--json"])
     assert json.loads(fit.stdout)["coefficients"] == pytest.approx(HEART_ANSWER, abs=1e-6)
