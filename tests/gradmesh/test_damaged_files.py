@@ -120,6 +120,12 @@ def test_a_file_with_a_true_checksum_is_not_trusted_either(monkeypatch, kind, co
     assert refused
 
 
+def test_a_factor_with_no_levels_is_refused():
+    place = ("record", "model", "encoding", "derivation", "terms", 0, "codings", 0, "feature", "levels")
+    with pytest.raises(InputError, match="damaged"):
+        stored.check(json.dumps(edited(stored.stored("cox"), place, [])).encode())
+
+
 @pytest.mark.parametrize("depth", [500, 100_000])
 @pytest.mark.parametrize(
     "command",

@@ -77,6 +77,7 @@ def _check_sizes(record: Any) -> None:
 
 def _check_feature(feature: Feature) -> None:
     known = len(feature.levels or ()) + len(feature.baselines)
+    require(feature.levels is None or known)
     require(math.isfinite(feature.fill) and -1 <= feature.other < known and -1 <= feature.missing < known)
 
 
