@@ -52,11 +52,12 @@ class StoredRows:
         return int(found[0], 16)
 
     def earlier(self) -> list[RowSet]:
+        """A run that starts again sees what it saw before, until it comes to rows that it has yet to sum."""
         with self._database() as database:
+            next_set = _find(database, RowSet(self._job, self._remembered), "rowid")
             names = database.execute(
-                "SELECT job, number FROM sets NOT INDEXED WHERE sites = ? "
-                "AND rowid < coalesce((SELECT min(rowid) FROM sets NOT INDEXED WHERE job = ?), 1 << 62)",
-                (self._sites, self._job),
+                "SELECT job, number FROM sets NOT INDEXED WHERE sites = ? AND job != ? AND rowid < ?",
+                (self._sites, self._job, next_set[0] if next_set else 1 << 62),
             ).fetchall()
         return [RowSet(*name) for name in names]
 

@@ -33,8 +33,10 @@ def test_a_job_sees_the_jobs_before_it_on_the_same_sites_even_when_it_resumes(tm
     ):
         StoredRows(tmp_path, job, sites).remember(ROWS)
     resumed = StoredRows(tmp_path, "two", SITES)
-    resumed.remember(ROWS)
     assert resumed.earlier() == [RowSet("one", 0)]
+    resumed.remember(ROWS)
+    # Rows that it has yet to sum must also differ from those of the job that ran while it was stopped.
+    assert resumed.earlier() == [RowSet("one", 0), RowSet("three", 0)]
     assert sorted(name.job for name in StoredRows(tmp_path, "new", SITES).earlier()) == [
         "one",
         "three",

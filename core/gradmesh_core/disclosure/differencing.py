@@ -26,7 +26,7 @@ class RowMemory(Protocol):
     predates_rules: bool  # the job began under a release without them, and has summed over all its rows
 
     def earlier(self) -> list[RowSet]:
-        """Those of the jobs before this one."""
+        """Those of the other jobs that came before this job's next set."""
 
     def rows(self, name: RowSet) -> Array: ...
 
