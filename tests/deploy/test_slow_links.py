@@ -42,21 +42,38 @@ def assert_nothing_was_lost(network):
 
 
 def carried(network, host):
-    """The bytes that have left a throttled host."""
-    shown = network.switch.run(f"tc -s -j qdisc show dev {host.port}a").stdout
-    return json.loads(shown)[0]["bytes"]
+    """The bytes that have crossed a throttled host's link, in its busier direction."""
+    shown = json.loads(network.switch.run("tc -s -j qdisc show").stdout)
+    return max(queue["bytes"] for queue in shown if queue["dev"] in (f"{host.port}a", f"{host.port}b"))
 
 
-@pytest.mark.parametrize(
-    ("kbit", "dimension", "slow"),
-    [
-        (256, 4_000, ["a"]),
-        pytest.param(128, 16_000, ["a"], marks=pytest.mark.soak),
-        pytest.param(256, 16_000, SITES, marks=pytest.mark.soak),
-    ],
-)
-def test_three_neighbours_the_hub_and_the_operator_share_a_slow_link(federation, kbit, dimension, slow):
+def connections(host):
+    return {tuple(line.split()[-2:]) for line in host.run("ss -Htn state established").stdout.splitlines()}
+
+
+def test_no_connection_is_dropped_in_a_message_that_takes_minutes(federation):
+    """The link is slow for about 30 s, which is several times a ping's timeout, and then lets the job end."""
     network, operate = federation
+    site = network.hosts["a"]
+    expected = answer(operate(*gossip(100_000), "--json"))
+    network.throttle(site, 128)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(operate, *gossip(100_000), "--json")
+        until(lambda: carried(network, site) > 60_000)
+        before = connections(site)
+        until(lambda: carried(network, site) > 450_000 or running.done(), 120)
+        after = connections(site)
+        network.unthrottle(site)
+        assert answer(running.result())["coefficients"] == expected["coefficients"]
+    assert len(before) >= 4 and before <= after
+    assert_nothing_was_lost(network)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(("kbit", "slow"), [(128, ["a"]), (256, SITES)])
+def test_three_neighbours_the_hub_and_the_operator_share_a_slow_link(federation, kbit, slow):
+    network, operate = federation
+    dimension = 16_000
     expected = answer(operate(*gossip(dimension), "--json"))
     for name in slow:
         network.throttle(network.hosts[name], kbit)

@@ -218,6 +218,9 @@ class Network(contextlib.AbstractContextManager):
             for end in a b; do {program("tc")} qdisc add dev {port}$end {shape}; done
         """)
 
+    def unthrottle(self, host):
+        self.switch.run(f"for end in a b; do tc qdisc delete dev {host.port}$end root; done")
+
     def delay(self, host, milliseconds):
         """Hold up every frame to or from a host. It goes through VDE, as not every kernel has netem."""
         port = host.port
