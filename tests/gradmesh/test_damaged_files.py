@@ -126,6 +126,11 @@ def test_a_factor_with_no_levels_is_refused():
         stored.check(json.dumps(edited(stored.stored("cox"), place, [])).encode())
 
 
+def test_the_minimum_of_an_objective_has_no_errors():
+    with pytest.raises(InputError, match="damaged"):
+        stored.check(json.dumps(edited(stored.stored("objective"), ("record", "std_errors"), [])).encode())
+
+
 @pytest.mark.parametrize("depth", [500, 100_000])
 @pytest.mark.parametrize(
     "command",

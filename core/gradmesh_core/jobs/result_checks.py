@@ -92,7 +92,8 @@ def checked_fit(record: Any) -> dict[str, Any]:
     require(all(check.keys() == checks[0].keys() >= {"iteration", "validation_loss"} for check in checks))
     require(not checks or {row[0] for row in fit["history"]} <= {check["iteration"] for check in checks})
     if record["model"] is None:
-        require(fit["point"] and not (fit["family"] or fit["std_errors"] or fit.get("class_rows")))
+        require(fit["point"] and not fit.get("class_rows"))
+        require(fit["family"] is fit["std_errors"] is fit["statistics"] is fit.get("covariance") is None)
     else:
         _check_against(checked_model(record["model"]), fit)
     measures = {name: record[name] for name in ("objective", "gradient_norm", "disagreement")}
