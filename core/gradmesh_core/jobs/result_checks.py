@@ -93,7 +93,7 @@ def checked_fit(record: Any) -> dict[str, Any]:
     require(not checks or {row[0] for row in fit["history"]} <= {check["iteration"] for check in checks})
     if record["model"] is None:
         require(fit["point"] and not fit.get("class_rows"))
-        require(fit["family"] is fit["std_errors"] is fit["statistics"] is fit.get("covariance") is None)
+        require(all(fit.get(name) is None for name in ("family", "std_errors", "statistics", "covariance")))
     else:
         _check_against(checked_model(record["model"]), fit)
     measures = {name: record[name] for name in ("objective", "gradient_norm", "disagreement")}
