@@ -8,7 +8,7 @@ from gradmesh_orchestrator.clock import Clock
 from gradmesh_proto.security.identity import Principal
 from gradmesh_proto.v1 import control_pb2 as pb
 
-# A dead or frozen site loses its stream within 11 s. One that keeps its stream is probably busy computing.
+# A dead or frozen site loses its stream within 12 s. One that keeps its stream is probably busy computing.
 SILENCE = 300.0  # seconds with no report, after which it is lost all the same
 BACKLOG = 1000  # messages that an agent may leave unread
 

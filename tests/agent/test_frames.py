@@ -175,6 +175,7 @@ SAID = st.one_of(
 @FUZZ
 @given(st.lists(SAID, max_size=4))
 @example([("report", {"checks": [{"values": {"iteration": float("nan")}}] * 1200})])
+@example([("report", {"links": [{"sent_bytes": 2**64 - 1}] * 2})])
 @example([("outcome", {"result": codec.pack({"history": None})})])
 @example([("outcome", {"result": bytes(codec.PIECE + 1), "more": True})])
 def test_anything_that_a_site_says_of_its_job_leaves_the_orchestrator_serving(rig, said):

@@ -80,7 +80,7 @@ def shared_rig(tmp_path_factory):
 
 
 def test_rows_1_6_7_a_frozen_site_is_lost_but_a_busy_one_is_slow_and_an_idle_one_stays(rig):
-    """All three at once, as each takes the 11 s in which keepalive gives up on a peer."""
+    """All three at once, as each takes the 12 s in which keepalive gives up on a peer."""
     job = {"objective": "bowl", "algorithm": "gt", "step": 0.01, "tol": 0, "iterations": 100, "grace": 1}
     rig.add_all({"frozen": hospitals()["va"], "idle": hospitals()["va"]})
     expected, stall = rig.run(SITES, job), rig.folder / "cleveland.stall"

@@ -9,6 +9,7 @@ from gradmesh_orchestrator.telemetry.curves import Check, extend
 from gradmesh_proto.v1 import control_pb2 as pb
 
 LINKS = 2000  # of one job; a denser graph is shown by a sample
+MOST = 2**64 - 1  # a site may report any counts, and msgpack holds none larger
 
 
 def sample_links(links: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -26,11 +27,11 @@ class Spent(Struct):
 
     def __add__(self, other: "Spent") -> "Spent":
         return Spent(
-            self.rounds + other.rounds,
+            min(self.rounds + other.rounds, MOST),
             self.compute + other.compute,
             self.wait + other.wait,
-            self.sent + other.sent,
-            {name: sent + other.links.get(name, 0) for name, sent in self.links.items()},
+            min(self.sent + other.sent, MOST),
+            {name: min(sent + other.links.get(name, 0), MOST) for name, sent in self.links.items()},
         )
 
 
@@ -54,7 +55,7 @@ class SiteUsage(Struct):
             report.run_rounds,
             report.run_compute_seconds,
             report.run_wait_seconds,
-            sum(link.sent_bytes for link in report.links),
+            min(sum(link.sent_bytes for link in report.links), MOST),
             {
                 link.neighbour: link.sent_bytes
                 for link in report.links
