@@ -185,7 +185,8 @@ class Agent:
 
     def _messages(self, told: WeakKeyDictionary[Run, int]) -> list[pb.JoinRequest]:
         """All that is due. A run's report comes before its outcome, so that its totals are whole."""
-        messages = []
+        messages = [pb.JoinRequest(report=report) for report in self.runs.last_reports]
+        self.runs.last_reports.clear()
         for report in self.runs.reports():
             run = self.runs.by_job.get(report.job)
             while run and run.progress.checks:

@@ -34,6 +34,7 @@ class Runs:
 
     def __init__(self, context: AgentContext, on_stuck: Callable[[], None]) -> None:
         self.by_job: dict[str, Run] = {}
+        self.last_reports: list[pb.Report] = []  # of runs that have ended, until they are sent
         self._context = context
         self._on_stuck = on_stuck
         self._endings: list[Ending] = []
@@ -63,6 +64,7 @@ class Runs:
 
     def end(self, job: str, clear_up: Callable[[], object] = lambda: None) -> None:
         """Stop any run of this job. `clear_up` comes after any checkpoint that is still being written."""
+        self.last_reports += (report for report in self.reports() if report.job == job)
         if run := self.by_job.pop(job, None):
             self._retire(run)
             self._announce()

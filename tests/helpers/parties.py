@@ -115,3 +115,8 @@ def _answers(requests, kept):
     else:
         return [None] * len(requests)
     return [as_record(codec.unpack(codec.pack(answer)), root.reply) for _ in requests]
+
+
+def without_rule_on_definitions():
+    """It refuses the plainest attacks at once, which would leave the rules behind it untested."""
+    return mock.patch("gradmesh_core.jobs.cohort.refuse_singling_out")

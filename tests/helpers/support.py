@@ -38,5 +38,5 @@ def package(name):
 
 def timeless(document):
     """A result's JSON or record, or a model file, without what differs between two runs of one job."""
-    same = document | {"seconds": 0, "job": document["job"] | {"id": None, "date": None}}
+    same = document | {"seconds": 0, "checksum": None, "job": document["job"] | {"id": None, "date": None}}
     return same | ({"record": timeless(document["record"])} if "record" in document else {})

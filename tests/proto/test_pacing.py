@@ -124,13 +124,16 @@ def test_a_writer_goes_on_while_its_reader_pauses():
     async def serve(requests, context):
         _, messages = await asyncio.gather(write(context), read(context))
         await context.write(b"same" if messages == [LARGE] * 3 else b"other")
+        await (
+            context.read()
+        )  # if the call ended now, gRPC would fail an echo on its way, and the call with it
 
     async def scenario():
         handler = grpc.stream_stream_rpc_method_handler(serve)
         async with serving(handler) as way, channels.dial(*way) as channel:
             stream = PacedChannel(channel).stream_stream("/test/call")()
             await write(stream)
-            assert [message async for message in stream] == [LARGE, LARGE, LARGE, b"same"]
+            assert [await stream.read() for _ in range(4)] == [LARGE, LARGE, LARGE, b"same"]
 
     asyncio.run(scenario())
 

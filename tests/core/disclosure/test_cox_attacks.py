@@ -12,7 +12,7 @@ from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.hazards import ranks
 from gradmesh_core.objectives.risk_sets import RiskSets
 from gradmesh_core.objectives.supervised import square
-from parties import Parties
+from parties import Parties, without_rule_on_definitions
 
 SECRETS = [f"x{j}" for j in range(8)]
 VICTIM = 7  # a censored row of site b, and the only one whose `key` is 1
@@ -38,7 +38,8 @@ def hospitals(rows=120):
 def totals(frames, terms=(), **options):
     formula = "~ " + " + ".join([*terms, *SECRETS])
     spec = job_spec({"formula": formula, "time": "t", "event": "event", "iterations": 1, **options})
-    return Parties().run(frames, **spec.changes())
+    with without_rule_on_definitions():
+        return Parties().run(frames, **spec.changes())
 
 
 def likeness(vectors, frames, among):

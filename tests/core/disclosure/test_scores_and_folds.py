@@ -13,7 +13,7 @@ from gradmesh_core.disclosure import folds, scores
 from gradmesh_core.errors import InputError
 from gradmesh_core.jobs.stored_model import to_option
 from gradmesh_core.objectives.supervised import square
-from parties import Parties
+from parties import Parties, without_rule_on_definitions
 
 FORMULA = "disease ~ age + sex + C(cp) + thalach"
 
@@ -65,9 +65,12 @@ def test_a_model_made_for_one_row_reads_nothing_of_it(others):
         p = p[(p > 0) & (p < 1)]
         return 100 * np.log(p / (1 - p))
 
-    with without(scores, "standing_apart", lambda columns, k: []):
-        assert np.abs(guesses(evaluate(frames, model)) - victim.income).min() < 1e-6
-    found = evaluate(frames, model)
+    with pytest.raises(InputError, match="sets too few rows apart"):
+        evaluate(frames, model)
+    with without_rule_on_definitions():
+        with without(scores, "standing_apart", lambda columns, k: []):
+            assert np.abs(guesses(evaluate(frames, model)) - victim.income).min() < 1e-6
+        found = evaluate(frames, model)
     assert not (np.abs(guesses(found) - victim.income) < 0.1).any()
     assert "left out 5 rows (c: 5)" in found.warnings[0]
 

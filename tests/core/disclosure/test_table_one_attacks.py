@@ -11,7 +11,7 @@ from gradmesh.inputs.options import job_spec
 from gradmesh_core.disclosure.cells import hold_back
 from gradmesh_core.disclosure.quantiles import Sought, pooled_quantiles
 from gradmesh_core.protocol.requests import Done, advance
-from parties import NO_RULES, Parties
+from parties import NO_RULES, Parties, without_rule_on_definitions
 from pooled import run
 
 K = 5
@@ -143,7 +143,8 @@ def test_a_column_made_to_single_out_a_row_does_not_give_its_cell(column, rules)
         frames["c"].loc[3, ["x", "secret"]] = 999, secret
         frames["a"]["x"] += 0.5 * (frames["a"].index % 2)
         define = f"z = secret * ({column}) + x * (site == 'a')"
-        return standing(frames, rules, define=define, columns="z", by="arm", as_is="*").result.content
+        with without_rule_on_definitions():
+            return standing(frames, rules, define=define, columns="z", by="arm", as_is="*").result.content
 
     assert (result(1.25) == result(7.5)) == rules
 
