@@ -149,6 +149,7 @@ def test_lost_links_send_nothing():
     assert whole - part == lost * 2 * 10 * 8 > 0
 
 
+@pytest.mark.processes
 def test_the_time_is_printed_stored_and_drawn(tmp_path):
     flags = [f"--{name}={value}" for name, value in PL.items()] + ["--latency=20ms", "--bandwidth=1Mbit/s"]
     outputs = ["--out", tmp_path / "model.json", "--trace", tmp_path / "trace.csv"]
@@ -196,6 +197,7 @@ def test_an_unknown_site_is_refused():
         gradmesh.simulate(**PL, bandwidth="north=1M")
 
 
+@pytest.mark.processes
 def test_agents_refuse_simulated_links():
     done = command("fit", "--objective=pl", "--latency=20ms")
     assert (done.returncode, "agents have real links" in done.stderr) == (2, True)

@@ -126,7 +126,7 @@ def test_a_writer_goes_on_while_its_reader_pauses():
         await context.write(b"same" if messages == [LARGE] * 3 else b"other")
         await (
             context.read()
-        )  # if the call ended now, gRPC would fail an echo on its way, and the call with it
+        )  # if it ended now, gRPC would fail the call for an echo on its way
 
     async def scenario():
         handler = grpc.stream_stream_rpc_method_handler(serve)
