@@ -124,9 +124,7 @@ def test_a_writer_goes_on_while_its_reader_pauses():
     async def serve(requests, context):
         _, messages = await asyncio.gather(write(context), read(context))
         await context.write(b"same" if messages == [LARGE] * 3 else b"other")
-        await (
-            context.read()
-        )  # if it ended now, gRPC would fail the call for an echo on its way
+        await context.read()  # if it ended now, gRPC would fail the call for an echo on its way
 
     async def scenario():
         handler = grpc.stream_stream_rpc_method_handler(serve)

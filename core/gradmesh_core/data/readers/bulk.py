@@ -21,6 +21,7 @@ from gradmesh_core.data.readers import arrow, grid, missing
 from gradmesh_core.data.readers.assemble import assemble
 from gradmesh_core.data.readers.blocks import blocks, is_regular, leading_zeros
 from gradmesh_core.data.readers.cells import Cells, Style, labels
+from gradmesh_core.data.readers.growing import GrowingColumns
 from gradmesh_core.data.readers.layout import Layout
 from gradmesh_core.data.readers.lines import EncodingError, opened_text
 from gradmesh_core.data.readers.names import column_name
@@ -56,12 +57,13 @@ def read(
         and not all(map(is_missing, cells))
         and _are_plain(cells[:20], style)
     ]
+    file_size = path.stat().st_size
     for _ in range(ATTEMPTS):
         try:
             with opened_text(path, encoding) as file:
                 list(islice(file, layout.start - 1))
                 size = min(max(BLOCK_CHARACTERS, COLUMN_CHARACTERS * layout.width), 16 * BLOCK_CHARACTERS)
-                columns = _Parser(layout, style, numeric, sample).columns(blocks(file, size))
+                columns = _Parser(layout, style, numeric, sample).columns(blocks(file, size), file_size)
         except _NotNumbers as fault:
             if not fault.places:
                 break
@@ -95,11 +97,12 @@ class _Parser:
         )
         self._learn_nulls(sample)
 
-    def columns(self, text: Iterable[bytes]) -> list[Array | Cells]:
-        numbers = {j: bytearray() for j in self.numeric}  # each grows in place, so it is never held twice
+    def columns(self, text: Iterable[bytes], file_size: int) -> list[Array | Cells]:
+        numbers = GrowingColumns(len(self.numeric))
         texts = []
         zeros = 0
         for block in text:
+            size = len(block)
             batch = self._parsed(block) if is_regular(block, self.style.separator) else None
             if batch is None or self._may_have_blank_row(*batch):
                 found = records(io.StringIO(block.decode()), self.style.separator)
@@ -112,15 +115,14 @@ class _Parser:
                 if batch is None:
                     cells = list(zip(*rows, strict=True))
                     raise _NotNumbers(j for j in self.numeric if not _are_plain(cells[j], self.style))
-            for whole, part in zip(numbers.values(), batch[0], strict=True):
-                whole += part.data
+            numbers.extend(batch[0], expected_rows=int(1.1 * batch[0].shape[1] * file_size / size))
             texts.append(batch[1])
             zeros += self._count_zeros(block)
         if not texts:
             raise _NotNumbers
         table = pa.Table.from_batches(texts)
         spelled = dict(zip(self.textual, map(arrow.as_cells, table.columns), strict=True))
-        columns = {j: np.frombuffer(whole) for j, whole in numbers.items()}
+        columns = dict(zip(self.numeric, numbers.whole(), strict=True))
         self._check_spellings(columns, list(spelled.values()), zeros)
         return [spelled[j] if j in spelled else columns[j] for j in range(self.layout.width)]
 
