@@ -99,8 +99,11 @@ def numbers(tree: Expression, table: Table) -> Array:
     if not isinstance(values, Text):
         return values
     refuse_flaw(spelled(tree), values)
-    key_of = answer_key if _holds_answers(values) else label_key
-    meanings = _codes(values) if values.aliases else [as_number(key_of(label)) for label in values.values]
+    if values.aliases:
+        meanings = _codes(values)
+    else:
+        key_of = answer_key if _holds_answers(values) else label_key
+        meanings = [as_number(key_of(label)) for label in values.values]
     if None in meanings:
         raise InputError(f"{spelled(tree)} holds text, not numbers; compare it with a label in quotes")
     return np.array([*meanings, np.nan], dtype=float)[values.codes]

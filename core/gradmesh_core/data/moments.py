@@ -14,7 +14,7 @@ from gradmesh_core.protocol.requests import Routine, Sum
 from gradmesh_core.protocol.wire import LARGEST_TOTAL, SMALLEST_TOTAL
 
 PIECE = 1 << 17  # columns in one Sum: 12 MB of wide words
-TINY = 1e-20  # a mean under which a column's whole spread may be lost in a Sum's rounding
+TINY = 1e-20  # the size under which a column's whole spread may be lost in a Sum's rounding
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from gradmesh_core.data.messages import (
     MatrixDescription,
     TargetDescription,
 )
+from gradmesh_core.data.moments import TINY
 from gradmesh_core.data.plan import DataPlan
 from gradmesh_core.data.suspicions import column_warnings
 from gradmesh_core.data.table import Dates, Table, Text, as_number, key
@@ -43,7 +44,6 @@ MAX_QUARTILES = 8_000  # columns of numbers, times the groups and one
 LEVELS_UNASKED = 50  # a column with more is listed only if the job names it
 MAX_LEVELS = 1_000
 LARGEST = 1e20  # the squares of larger numbers overflow a masked Sum
-SMALLEST = 1e-20  # and those of smaller ones are lost in its rounding
 
 Kind = Literal[
     "numbers", "levels", "identifier", "dates", "free text", "many levels", "too large", "too small", "empty"
@@ -141,7 +141,7 @@ def _describe(table: Table, spec: Spec, plan: DataPlan, k: int) -> SiteColumns:
             peak = max(np.fmax.reduce(column), -np.fmin.reduce(column))
             if peak > LARGEST:
                 too_large.append(key(name))
-            if 0 < peak < SMALLEST:
+            if 0 < peak < TINY:
                 too_small.append(key(name))
     description = Description(
         rows=table.rows,
